@@ -1,0 +1,131 @@
+"""Every error that the library raises on purpose."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+
+class DurableError(Exception):
+    """The base of every error that the library raises on purpose."""
+
+
+class ConfigurationError(DurableError):
+    """The program is set up wrongly: a missing URL, a bad option, a malformed step type."""
+
+
+class DatabaseUnavailable(DurableError):
+    """PostgreSQL could not be reached, or it refused the connection."""
+
+
+class SchemaMismatch(DurableError):
+    """The engine's tables are missing, or belong to another release."""
+
+
+class InvalidInput(DurableError, ValueError):
+    """An input, payload or argument was refused. Nothing was stored."""
+
+
+class LimitExceeded(InvalidInput):
+    """A value is past one of the documented limits."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that is wrong with a graph.
+
+    `path` is a dotted JSON path: inside the node where there is one, else from the graph's top.
+    """
+
+    code: str
+    node: str | None
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        node = f'node "{self.node}"' if self.node is not None else ""
+        place = ", ".join(filter(None, [node, self.path]))
+        return f"{place}: {self.message}" if place else self.message
+
+
+class InvalidGraph(DurableError):
+    """A graph was refused. `findings` lists everything that is wrong with it."""
+
+    def __init__(self, findings: Sequence[Finding], source: str | None = None) -> None:
+        super().__init__(findings, source)
+        self.findings = list(findings)
+        self.source = source
+
+    def __str__(self) -> str:
+        prefix = f"{self.source}: " if self.source else ""
+        return "\n".join(f"{prefix}{finding}" for finding in self.findings)
+
+
+class UnknownDefinition(DurableError, LookupError):
+    """No active definition has this key."""
+
+
+class UnknownInstance(DurableError, LookupError):
+    """No instance has this id."""
+
+
+class IdempotencyConflict(DurableError):
+    """An idempotency key was used again with a different input."""
+
+
+class InstanceEnded(DurableError):
+    """The call needs a live instance, and this one has ended."""
+
+
+class InstanceFailed(DurableError):
+    """The instance failed. `code` is a `FailureCode`, or a handler's own string."""
+
+    def __init__(
+        self, instance_id: str, code: str, message: str, details: Any, node: str | None
+    ) -> None:
+        super().__init__(instance_id, code, message, details, node)
+        self.instance_id = instance_id
+        self.code = code
+        self.message = message
+        self.details = details
+        self.node = node
+
+    def __str__(self) -> str:
+        place = f' at node "{self.node}"' if self.node is not None else ""
+        cause = f"{self.code}: {self.message}" if self.message else self.code
+        return f"Instance {self.instance_id} failed{place} with {cause}"
+
+
+class InstanceCancelled(DurableError):
+    """The instance was cancelled or terminated."""
+
+    def __init__(self, instance_id: str, reason: str | None) -> None:
+        super().__init__(instance_id, reason)
+        self.instance_id = instance_id
+        self.reason = reason
+
+    def __str__(self) -> str:
+        reason = f": {self.reason}" if self.reason else "."
+        return f"Instance {self.instance_id} was cancelled{reason}"
+
+
+class ResultTimeout(DurableError, TimeoutError):
+    """The instance did not end in time. It goes on running."""
+
+
+class NotRetryable(DurableError):
+    """The instance has no failed visit to run again."""
+
+
+class LeaseLost(DurableError):
+    """This attempt no longer holds its instance, so it can record nothing."""
+
+
+class ReplayMismatch(DurableError):
+    """A history does not fit the graph that it was replayed on."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return a sentence, with a leading space, that offers the nearest known name, or ""."""
+    nearest = get_close_matches(name[:200], list(known), n=1)
+    return f' Did you mean "{nearest[0]}"?' if nearest else ""

@@ -1,0 +1,13 @@
+"""The documented limits, in one place."""
+
+from datetime import timedelta
+
+PAYLOAD_BYTES = 4 * 2**20
+PAYLOAD_DEPTH = 64
+GRAPH_BYTES = 4 * 2**20
+GRAPH_NODES = 5_000
+DEFAULT_STEPS = 10_000
+MOST_STEPS = 1_000_000
+# Names, keys and correlations are indexed. Four of them must fit a B-tree entry of 2,704 bytes.
+NAME_BYTES = 512
+EVENT_RETENTION = timedelta(days=7)
