@@ -1,0 +1,1 @@
+"""The graph format: its models, values, paths, durations, conditions and validation."""

@@ -1,0 +1,58 @@
+"""Pydantic's errors, put in the words of someone who writes JSON."""
+
+from collections.abc import Callable
+
+from pydantic_core import ErrorDetails
+
+from durable.errors import did_you_mean
+from durable.graph import unsupported
+from durable.graph.fields import KEY_RULE
+from durable.graph.schemas import Known
+from durable.graph.wording import listed, show
+
+_EXPECTED = {
+    "bool_type": "true or false",
+    "dataclass_type": "an object",
+    "dict_type": "an object",
+    "float_type": "a number",
+    "int_type": "a whole number",
+    "list_type": "a list",
+    "model_type": "an object",
+    "string_type": "text",
+    "tuple_type": "a list",
+}
+
+
+def explain(
+    error: ErrorDetails,
+    schema: Known,
+    *,
+    built_in: bool = True,
+    suggest: Callable[[str, list[str]], str] = did_you_mean,
+) -> str:
+    """Return the message for one error of the model that `schema` describes."""
+    kind, found = error["type"], show(error["input"])
+    if kind == "missing":
+        return "this key is required."
+    if kind == "extra_forbidden":
+        key = str(error["loc"][-1])
+        if built_in and key in unsupported.KEYS:
+            return unsupported.refusal(f'"{key}" here', unsupported.KEYS[key])
+        for part in error["loc"][:-1]:
+            schema = schema.child(str(part)) or Known()
+        keys = schema.keys()
+        hint = suggest(key, keys) or (f" The keys are {listed(keys)}." if keys else "")
+        return f"the key {show(key)} is unknown.{hint}"
+    if kind in ("value_error", "assertion_error", KEY_RULE):
+        return error["msg"].removeprefix("Value error, ")
+    return (
+        f"{expectation(error)}, not {found}." if kind != "too_short" else "this has too few items."
+    )
+
+
+def expectation(error: ErrorDetails) -> str:
+    """Return what the value should have been, as a clause."""
+    if error["type"] in _EXPECTED:
+        return f"this must be {_EXPECTED[error['type']]}"
+    message = error["msg"].replace("Input should", "this must", 1)
+    return message[:1].lower() + message[1:]

@@ -1,0 +1,32 @@
+"""Why an attempt or an instance failed."""
+
+from enum import StrEnum
+
+
+class FailureCode(StrEnum):
+    """The engine's own failure codes. A handler may fail with any other string."""
+
+    EXCEPTION = "exception"
+    ENDED_BY_GRAPH = "ended_by_graph"
+    INVALID_REFERENCE = "invalid_reference"
+    INVALID_CONFIG = "invalid_config"
+    INVALID_OUTPUT = "invalid_output"
+    TYPE_MISMATCH = "type_mismatch"
+    UNKNOWN_OUTCOME = "unknown_outcome"
+    STEP_TIMEOUT = "step_timeout"
+    INSTANCE_TIMEOUT = "instance_timeout"
+    STEP_LIMIT_EXCEEDED = "step_limit_exceeded"
+    PAYLOAD_TOO_LARGE = "payload_too_large"
+    LEASE_EXPIRED = "lease_expired"
+
+
+class EvaluationError(Exception):
+    """A value or condition could not be evaluated, so its step must fail."""
+
+    def __init__(self, code: FailureCode, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,220 @@
+"""The structure of a graph: its settings, nodes and edges."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Literal, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
+
+from durable import limits
+from durable.errors import InvalidGraph, did_you_mean
+from durable.graph import unsupported
+from durable.graph.explaining import explain
+from durable.graph.fields import Name, Part, PathKey, Timeout, as_object
+from durable.graph.report import Report
+from durable.graph.retries import RetryPolicy
+from durable.graph.schemas import Known
+from durable.graph.wording import show
+from durable.payloads import Json
+
+
+class Limits(Part):
+    """The limits that a graph may raise."""
+
+    max_steps: Annotated[int, Field(strict=True, ge=1, le=limits.MOST_STEPS)] = limits.DEFAULT_STEPS
+
+
+class Settings(Part):
+    """What holds for a whole graph. `timeout` covers an instance from start to end."""
+
+    actor: Literal["system"] = "system"
+    timezone: str = "UTC"
+    retry: RetryPolicy | None = None
+    timeout: Timeout | None = None
+    limits: Limits = Field(default_factory=Limits)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """The zone whose wall clock days and months follow."""
+        return ZoneInfo(self.timezone)
+
+    @field_validator("actor", mode="before")
+    @classmethod
+    def _only_system(cls, actor: Json) -> Json:
+        if actor == "on_behalf_of":
+            raise ValueError(unsupported.refusal('the actor "on_behalf_of"', 'Use "system".'))
+        return actor
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if name != "UTC" and name not in _zone_names():
+            hint = did_you_mean(name, _zone_names()) or ' Use a name such as "Europe/Vienna".'
+            raise ValueError(f"{show(name)} is not a time zone.{hint}")
+        return name
+
+
+class Node(Part):
+    """A vertex with a step type. `config` is as written, and `ui` is never read by the engine."""
+
+    id: PathKey
+    type: Name
+    config: Annotated[dict[str, Json], BeforeValidator(as_object)] = Field(default_factory=dict)
+    retry: RetryPolicy | None = None
+    timeout: Timeout | None = None
+    ui: Json = None
+
+
+class Edge(Part):
+    """A link that is followed on the source's `outcome`. None means `next`."""
+
+    source: Name = Field(alias="from")
+    target: Name = Field(alias="to")
+    outcome: Name | None = None
+
+
+class GraphSpec(Part):
+    """A graph whose structure is sound."""
+
+    settings: Settings
+    nodes: tuple[Node, ...]
+    edges: tuple[Edge, ...]
+
+
+class _Document(Part):
+    tag: Literal["durable.graph/v1", "roundly.workflows.graph/v1"] | None = Field(
+        None, alias="schema"
+    )
+    editor_schema: str | None = Field(None, alias="$schema")
+    settings: Json = Field(default_factory=dict)
+    nodes: list[Json]
+    edges: list[Json] = Field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Salvage:
+    """As much of a graph as could be read, so that one mistake does not hide the others.
+
+    A node whose type or config could not be read has the type "". `unsure` names the nodes whose
+    outgoing edges may not all be here, and `whole` is False if a node or an edge is lost.
+    """
+
+    settings: Settings
+    nodes: dict[str, Node] = field(default_factory=dict)
+    edges: dict[int, Edge] = field(default_factory=dict)
+    unsure: set[str] = field(default_factory=set)
+    whole: bool = True
+
+    def spec(self) -> GraphSpec:
+        """Return the graph. Call this only if nothing was reported."""
+        nodes, edges = tuple(self.nodes.values()), tuple(self.edges.values())
+        return GraphSpec.model_construct(settings=self.settings, nodes=nodes, edges=edges)
+
+
+def parse_graph(document: Json) -> GraphSpec:
+    """Check a document's structure only. Raises `InvalidGraph` with every finding about it."""
+    report = Report()
+    graph = salvage(document, report)
+    report.raise_findings()
+    return graph.spec()
+
+
+def salvage(document: Json, report: Report) -> Salvage:
+    """Read what can be read, and report the rest. Raises `InvalidGraph` if that is nothing."""
+    top = _read(_Document, document, report, None, ())
+    if top is None:
+        raise InvalidGraph(report.findings)
+    if len(top.nodes) > limits.GRAPH_NODES:
+        message = (
+            f"the graph has {len(top.nodes):,} nodes; the limit is {limits.GRAPH_NODES:,}. "
+            "Split it, or repeat steps with a loop."
+        )
+        report.add("graph_too_large", None, ("nodes",), message)
+        raise InvalidGraph(report.findings)
+    graph = Salvage(_read(Settings, top.settings, report, None, ("settings",)) or Settings())
+    for index, raw in enumerate(top.nodes):
+        _add_node(graph, index, raw, report)
+    for index, raw in enumerate(top.edges):
+        _add_edge(graph, index, raw, report)
+    if report.findings and not top.edges:
+        graph.whole = False
+        graph.unsure.update(graph.nodes)
+    return graph
+
+
+def _add_node(graph: Salvage, index: int, raw: Json, report: Report) -> None:
+    name = _text(raw, "id")
+    node = _read(Node, raw, report, name, ("nodes", index) if name is None else ())
+    if name is None:
+        graph.whole = False
+    elif name in graph.nodes:
+        report.add("duplicate_node", name, ("id",), "another node has this id. Rename one of them.")
+        graph.unsure.add(name)
+    elif node is None or ("config" in raw and "config" not in node.model_fields_set):
+        graph.nodes[name] = Node.model_construct(id=name, type="")
+    else:
+        graph.nodes[name] = node
+
+
+def _add_edge(graph: Salvage, index: int, raw: Json, report: Report) -> None:
+    reported = len(report.findings)
+    edge = _read(Edge, raw, report, None, ("edges", index))
+    if len(report.findings) > reported:
+        graph.unsure.update([source] if (source := _text(raw, "from")) else graph.nodes)
+    if edge is None:
+        graph.whole = False
+        return
+    ends = {}
+    for end, key, name in (("source", "from", edge.source), ("target", "to", edge.target)):
+        if name not in graph.nodes:
+            # The later checks go on as if the likely typo were mended, to avoid repeating it.
+            nearest = report.nearest(name, graph.nodes)
+            hint = f' Did you mean "{nearest}"?' if nearest else " Add it, or remove the edge."
+            message = f"there is no node {show(name)}.{hint}"
+            report.add("dangling_edge", None, ("edges", index, key), message)
+            if nearest:
+                ends[end] = nearest
+                graph.unsure.update([nearest] if end == "source" else [])
+    graph.edges[index] = edge.model_copy(update=ends) if ends else edge
+
+
+_P = TypeVar("_P", bound=Part)
+
+
+def _read(
+    model: type[_P], raw: Json, report: Report, node: str | None, at: tuple[str | int, ...]
+) -> _P | None:
+    """Validate `raw`. If that fails, report why and try again without the keys at fault."""
+    try:
+        return model.model_validate(raw)
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False)
+    for error in errors:
+        message = explain(error, _schema(model), suggest=report.suggest)
+        if model is _Document and not error["loc"]:
+            message = f'a graph is an object with "nodes" and "edges", not {show(raw)}.'
+        report.add("invalid_structure", node, (*at, *error["loc"]), message)
+    if not isinstance(raw, dict):
+        return None
+    faulty = {error["loc"][0] for error in errors if error["loc"]}
+    try:
+        return model.model_validate({key: raw[key] for key in raw if key not in faulty})
+    except ValidationError:
+        return None
+
+
+def _text(raw: Json, key: str) -> str | None:
+    value = raw.get(key) if isinstance(raw, dict) else None
+    return value if isinstance(value, str) and value else None
+
+
+@cache
+def _schema(model: type[Part]) -> Known:
+    return Known.of(TypeAdapter(model), "validation")
+
+
+@cache
+def _zone_names() -> frozenset[str]:
+    # "localtime" differs from one machine to the next, and workers must agree.
+    return frozenset(available_timezones() - {"localtime"})

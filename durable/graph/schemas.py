@@ -1,0 +1,107 @@
+"""What a JSON Schema says for certain about the data at a path."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from pydantic import TypeAdapter
+
+from durable.graph.paths import as_index
+from durable.payloads import Json
+
+_MOST_ALTERNATIVES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """A place in a JSON Schema. Whatever is not understood reads as "could be anything".
+
+    With `closed`, an object that lists its properties has no others unless it says so, which is
+    how pydantic describes a model.
+    """
+
+    schema: Json = True
+    document: Json = None
+    closed: bool = True
+
+    @classmethod
+    def of(
+        cls, adapter: TypeAdapter[Any] | None, mode: Literal["validation", "serialization"]
+    ) -> "Known":
+        """Describe the type behind an adapter."""
+        try:
+            schema = True if adapter is None else adapter.json_schema(mode=mode, by_alias=True)
+        except Exception:  # A user's type may have no JSON Schema, and may raise anything.
+            return cls()
+        return cls(schema, schema)
+
+    def kinds(self) -> frozenset[str] | None:
+        """Return the JSON types of the data when it is not null, or None if they are unknown."""
+        kinds: set[str] = set()
+        for option in self._alternatives():
+            if (types := _types(option)) is None:
+                return None
+            kinds.update("number" if name == "integer" else name for name in types)
+        return frozenset(kinds - {"null"}) or None
+
+    def keys(self) -> list[str]:
+        """Return the names of the properties that are listed."""
+        return [key for option in self._alternatives() for key in option.get("properties", ())]
+
+    def child(self, key: str) -> "Known | None":
+        """Return what is under `key`, or None if nothing can be."""
+        found = [schema for option in self._alternatives() for schema in self._under(option, key)]
+        if not found:
+            return None
+        return replace(self, schema=found[0] if len(found) == 1 else {"anyOf": found})
+
+    def _under(self, option: dict[str, Json], key: str) -> list[Json]:
+        types = _types(option) or ["object", "array"]
+        found = []
+        if "array" in types and as_index(key) is not None:
+            found.append(True if "prefixItems" in option else option.get("items", True))
+        if "object" in types:
+            properties = option.get("properties", {})
+            if key in properties:
+                found.append(properties[key])
+            elif "patternProperties" in option or "allOf" in option:
+                found.append(True)
+            else:
+                is_open = not (self.closed and "properties" in option)
+                found.append(option.get("additionalProperties", is_open))
+        return [schema for schema in found if schema is not False]
+
+    def _alternatives(self) -> list[dict[str, Json]]:
+        pending, options = [self.schema], list[dict[str, Json]]()
+        for _ in range(_MOST_ALTERNATIVES):
+            schema = pending.pop()
+            if not isinstance(schema, dict):
+                options.append({})
+            elif "$ref" in schema:
+                pending.append(follow(self.document, schema["$ref"]))
+            elif "type" not in schema and (union := schema.get("anyOf") or schema.get("oneOf")):
+                pending.extend(union)
+            else:
+                options.append(schema)
+            if not pending:
+                return options
+        return [{}]
+
+
+def follow(document: Json, reference: Json) -> Json:
+    """Return what a `$ref` such as "#/$defs/Item" points at, or None."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return None
+    for part in unquote(reference).split("/")[1:]:
+        key = part.replace("~1", "/").replace("~0", "~")
+        if isinstance(document, list):
+            document = {str(index): item for index, item in enumerate(document)}
+        if not isinstance(document, dict):
+            return None
+        document = document.get(key)
+    return document
+
+
+def _types(schema: dict[str, Json]) -> list[str] | None:
+    types = schema.get("type")
+    return [types] if isinstance(types, str) else types
