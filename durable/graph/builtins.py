@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
+    RootModel,
     field_validator,
     model_validator,
 )
@@ -19,7 +20,7 @@ from pydantic import (
 from durable import limits
 from durable.graph import unsupported
 from durable.graph.durations import Duration, parse_duration
-from durable.graph.fields import Name, Part, Span, as_object, key_rule
+from durable.graph.fields import Name, Part, PathKey, Span, as_object, key_rule
 from durable.graph.input_schema import compile_schema
 from durable.graph.inputs import DeclaredInput
 from durable.graph.instants import parse_instant
@@ -103,6 +104,10 @@ class EndConfig(Part):
     status: Literal["completed", "failed"] = "completed"
     reason: str | None = None
     output: Json = None
+
+
+class SetConfig(RootModel[dict[PathKey, Json]]):
+    """The variables to write, by name."""
 
 
 class ConditionConfig(Part):
@@ -226,6 +231,8 @@ class WaitConfig(_Address):
             raise key_rule(f'a wait needs "event" or "events".{found}')
         _at_most_one(raw, "timeout", "until")
         if isinstance(events := raw.get("events"), dict):
+            if form_of(events):
+                raise key_rule('the keys of "events" are outcomes, so it cannot be a reference.')
             if stray := [key for key in _Address.model_fields if key in raw]:
                 raise key_rule(f'put {listed(stray)} inside each entry of "events".')
             if "timed_out" in events:

@@ -168,7 +168,7 @@ def _from_amount_and_unit(raw: Mapping[Any, Any]) -> Duration:
 
 def _total(amounts: Mapping[str, Decimal]) -> Duration:
     lengths = {unit: amount * _SECONDS_IN[unit] for unit, amount in amounts.items()}
-    if abs(sum(lengths.values())) > _MOST_YEARS * _SECONDS_IN["years"]:
+    if abs(sum(lengths.values(), Decimal())) > _MOST_YEARS * _SECONDS_IN["years"]:
         raise InvalidInput(f"a duration can be at most {_MOST_YEARS:,} years long.")
     months, fraction = divmod(Decimal(lengths.pop("years", 0) + lengths.pop("months", 0)), _MONTH)
     if fraction:

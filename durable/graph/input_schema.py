@@ -57,6 +57,8 @@ def _bound_expansion(document: Json) -> None:
         pending.extend((inner, depth + 1) for inner in _subschemas(schema, document))
         if not pending:
             return
+        if len(pending) > _MOST_SUBSCHEMAS:
+            break
     raise InvalidInput(
         f'the JSON Schema has over {_MOST_SUBSCHEMAS:,} parts once each "$ref" is expanded. '
         "Simplify it."

@@ -37,8 +37,8 @@ def _is_whole(value: Json) -> bool:
 
 
 _TEXT = _Type("text", ("string",), lambda value: isinstance(value, str))
-# Text too, because that is how a Decimal is stored.
-_NUMBER = _Type("a number", ("number", "string"), lambda value: as_number(value) is not None)
+# "decimal" is no JSON type: it is a number or numeric text, which is how a Decimal is stored.
+_NUMBER = _Type("a number", ("decimal",), lambda value: as_number(value) is not None)
 _INTEGER = _Type("a whole number", ("integer",), _is_whole)
 _BOOLEAN = _Type("true or false", ("boolean",), lambda value: isinstance(value, bool))
 _DATE = _Type(

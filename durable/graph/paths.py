@@ -37,7 +37,7 @@ class DataPath:
             message += f': node "{self.keys[0]}" has no {self.keys[1]} yet.'
         else:
             for key in keys:
-                if (inner := _child(value, key)) is MISSING:
+                if (inner := child(value, key)) is MISSING:
                     message += f": {show('.'.join(reached))} {_lacks(value, key)}"
                     break
                 value = inner
@@ -74,13 +74,14 @@ def _reader(start: Reader, keys: Keys) -> Reader:
     def read(scope: Scope) -> Json:
         value = start(scope)
         for key in keys:
-            value = value.get(key, MISSING) if type(value) is dict else _child(value, key)
+            value = value.get(key, MISSING) if type(value) is dict else child(value, key)
         return value
 
     return read
 
 
-def _child(value: Json, key: str) -> Json:
+def child(value: Json, key: str) -> Json:
+    """Return what an object or a list holds under a key of a path, or `MISSING`."""
     if isinstance(value, dict):
         return value.get(key, MISSING)
     if isinstance(value, list) and (index := as_index(key)) is not None and index < len(value):

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from pydantic import TypeAdapter
 
-from durable.graph.paths import as_index
+from durable.graph.paths import MISSING, as_index, child
 from durable.payloads import Json
 
 _MOST_ALTERNATIVES = 200
@@ -94,11 +94,8 @@ def follow(document: Json, reference: Json) -> Json:
         return None
     for part in unquote(reference).split("/")[1:]:
         key = part.replace("~1", "/").replace("~0", "~")
-        if isinstance(document, list):
-            document = {str(index): item for index, item in enumerate(document)}
-        if not isinstance(document, dict):
+        if (document := child(document, key)) is MISSING:
             return None
-        document = document.get(key)
     return document
 
 

@@ -28,10 +28,8 @@ def compile_value(raw: Json) -> Callable[[Scope], Json]:
     Its results may share structure with the scope and the graph: copy them before changing them.
     """
     leaves: list[Reader] = []
-    resolve, constant = _compile(raw, leaves)
-    if resolve is None:
-        return lambda scope: constant
-    return _measured(resolve, leaves)
+    resolve = _function(raw, leaves)
+    return _measured(resolve, leaves) if len(leaves) > _UNMEASURED_REFERENCES else resolve
 
 
 def form_of(raw: Json) -> Form | None:
@@ -63,21 +61,28 @@ def parse_format(template: str) -> list[str | DataPath]:
     return parts
 
 
+def _function(raw: Json, leaves: list[Reader]) -> Reader:
+    resolve, constant = _compile(raw, leaves)
+    return resolve or (lambda scope: constant)
+
+
 def _compile(raw: Json, leaves: list[Reader]) -> tuple[Reader | None, Json]:
-    """Return a function or, where nothing needs the scope, None and the constant."""
+    """Return a function or, where nothing needs the scope, None and the constant.
+
+    Adds to `leaves` a reader for each piece of the scope that the result can take in.
+    """
     match form_of(raw):
         case "literal":
             return None, raw["literal"]
         case "ref":
-            leaf = _reference(raw)
+            return _reference(raw, leaves), None
         case "format":
-            leaf = _format(parse_format(raw["format"]))
+            leaves.append(_format(parse_format(raw["format"])))
+            return leaves[-1], None
         case "relative":
-            leaf = _relative(raw["relative"])
+            return _relative(raw["relative"], leaves), None
         case None:
             return _container(raw, leaves) if isinstance(raw, dict | list) else (None, raw)
-    leaves.append(leaf)
-    return leaf, None
 
 
 def _container(raw: Json, leaves: list[Reader]) -> tuple[Reader | None, Json]:
@@ -99,10 +104,13 @@ def _container(raw: Json, leaves: list[Reader]) -> tuple[Reader | None, Json]:
     return fill, None
 
 
-def _reference(raw: dict[str, Json]) -> Reader:
+def _reference(raw: dict[str, Json], leaves: list[Reader]) -> Reader:
     path = parse_path(raw["ref"])
     read = path.read
-    default = compile_value(raw["default"]) if "default" in raw else None
+    fallbacks: list[Reader] = []
+    default = _function(raw["default"], fallbacks) if "default" in raw else None
+    leaves.append(lambda scope: None if (value := read(scope)) is MISSING else value)
+    leaves.extend(_if_missing(read, leaf) for leaf in fallbacks)
 
     def resolve(scope: Scope) -> Json:
         value = read(scope)
@@ -113,6 +121,10 @@ def _reference(raw: dict[str, Json]) -> Reader:
         return default(scope)
 
     return resolve
+
+
+def _if_missing(read: Reader, leaf: Reader) -> Reader:
+    return lambda scope: leaf(scope) if read(scope) is MISSING else None
 
 
 def _format(parts: list[str | DataPath]) -> Reader:
@@ -135,17 +147,15 @@ def _format(parts: list[str | DataPath]) -> Reader:
     return resolve
 
 
-def _relative(raw: Json) -> Reader:
-    leaves: list[Reader] = []
+def _relative(raw: Json, leaves: list[Reader]) -> Reader:
     duration, constant = _compile(raw, leaves)
     if duration is None:
         name = f"relative:{parse_duration(constant).text}"
         return lambda scope: scope.fact(name)
-    resolve_duration = _measured(duration, leaves)
 
     def resolve(scope: Scope) -> Json:
         try:
-            text = parse_duration(resolve_duration(scope)).text
+            text = parse_duration(duration(scope)).text
         except InvalidInput as error:
             raise EvaluationError(FailureCode.TYPE_MISMATCH, f'In "relative", {error}') from None
         return scope.fact(f"relative:{text}")
@@ -154,9 +164,6 @@ def _relative(raw: Json) -> Reader:
 
 
 def _measured(resolve: Reader, leaves: list[Reader]) -> Reader:
-    if len(leaves) <= _UNMEASURED_REFERENCES:
-        return resolve
-
     def resolve_if_small(scope: Scope) -> Json:
         size = 0
         for leaf in leaves:
