@@ -224,7 +224,7 @@ class WaitConfig(_Address):
         if not isinstance(raw, dict):
             return raw
         if "condition" in raw:
-            instead = unsupported.KEYS["condition"]
+            instead = 'Wait for an "event", or poll with a "delay" and a "condition" node.'
             raise key_rule(unsupported.refusal('a wait on a "condition"', instead))
         if not _at_most_one(raw, "event", "events"):
             found = f" It has {listed(raw)}." if raw else ""

@@ -167,9 +167,11 @@ def _from_amount_and_unit(raw: Mapping[Any, Any]) -> Duration:
 
 
 def _total(amounts: Mapping[str, Decimal]) -> Duration:
-    lengths = {unit: amount * _SECONDS_IN[unit] for unit, amount in amounts.items()}
-    if abs(sum(lengths.values(), Decimal())) > _MOST_YEARS * _SECONDS_IN["years"]:
+    # In floats, which become infinite where decimals would raise.
+    nominal = sum(float(amount) * float(_SECONDS_IN[unit]) for unit, amount in amounts.items())
+    if abs(nominal) > _MOST_YEARS * _SECONDS_IN["years"]:
         raise InvalidInput(f"a duration can be at most {_MOST_YEARS:,} years long.")
+    lengths = {unit: amount * _SECONDS_IN[unit] for unit, amount in amounts.items()}
     months, fraction = divmod(Decimal(lengths.pop("years", 0) + lengths.pop("months", 0)), _MONTH)
     if fraction:
         raise InvalidInput("a fraction of a month has no fixed length. Use days.")

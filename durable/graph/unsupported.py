@@ -20,7 +20,6 @@ KEYS = {
     "calendar": "Remove it.",
     "compensate": 'Undo the step on an "error" edge instead.',
     "concurrency": "Limit a step type with @app.step(concurrency=...) instead.",
-    "condition": 'Wait for an "event", or poll with a "delay" and a "condition" node.',
     "endpoint": "Start the graph with Client.start instead.",
     "escalations": 'Give the wait a "timeout" and follow its "timed_out" edge instead.',
     "form": 'Declare "inputs" or a "schema" instead.',

@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from durable.errors import InvalidGraph
+from durable.graph.reading import checksum, read_graph
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_is_read_however_it_was_saved(tmp_path, encoding):
+    path = tmp_path / "graph.json"
+    path.write_bytes('{\r\n"nodes": ["Köln"]\r\n}'.encode(encoding))
+    assert read_graph(path) == read_graph(str(path)) == {"nodes": ["Köln"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'{"a": {"b": "}NaN"},\n"b": 1,\n"a": 2}', 'line 3, column 1: the key "a" is a duplicate'),
+        (b'{\n// note\n"a": 1}', "line 2, column 1: JSON has no comments"),
+        (b'{\n"a": [1,\n]}', "line 2, column 8: JSON allows no trailing comma"),
+        (b'{\n"a": NaN}', "line 2, column 6: JSON cannot hold NaN"),
+        (b'{\n"a": "\xf6"}', "line 2: the file is not Unicode"),
+        (b'{"a": 1e999}', "graph.a is inf"),
+        (b'{"a": 1', "ends too early"),
+        (b"", "empty"),
+        (b"[]", "a graph is an object"),
+        pytest.param(b"[" * 100_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_bad_json_gets_its_file_line_and_cause(tmp_path, content, words):
+    path = tmp_path / "graph.json"
+    path.write_bytes(content)
+    with pytest.raises(InvalidGraph) as caught:
+        read_graph(path)
+    assert caught.value.source == str(path)
+    assert words in str(caught.value)
+
+
+def test_a_path_that_is_no_file_is_explained(tmp_path):
+    with pytest.raises(InvalidGraph, match="no such file"):
+        read_graph(tmp_path / "absent.json")
+    with pytest.raises(InvalidGraph, match="a folder"):
+        read_graph(tmp_path)
+    with pytest.raises(InvalidGraph, match="JSON text"):
+        read_graph('{"nodes": []}')
+
+
+@pytest.mark.parametrize(
+    "nodes", [[{}] * 5_001, ["x" * 2**20] * 5, json.loads("[" * 70 + "]" * 70)]
+)
+def test_a_graph_past_a_limit_is_refused(nodes):
+    with pytest.raises(InvalidGraph) as caught:
+        read_graph({"nodes": nodes})
+    assert [finding.code for finding in caught.value.findings] == ["graph_too_large"]
+
+
+def test_key_order_counts_only_among_the_events_of_a_wait():
+    def digest(kind, *keys):
+        return checksum({"nodes": [{"type": kind, "config": {"events": dict.fromkeys(keys)}}]})
+
+    assert digest("set", "a", "b") == digest("set", "b", "a") != digest("set", "a", "c")
+    assert digest("wait", "a", "b") != digest("wait", "b", "a")
