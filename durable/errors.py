@@ -113,6 +113,10 @@ class ResultTimeout(DurableError, TimeoutError):
     """The instance did not end in time. It goes on running."""
 
 
+class ResultMismatch(DurableError):
+    """The instance completed, but its output does not fit the type that was asked for."""
+
+
 class NotRetryable(DurableError):
     """The instance has no failed visit to run again."""
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 PAYLOAD_BYTES = 4 * 2**20
 PAYLOAD_DEPTH = 64
+BULK_BYTES = 256 * 2**20
 GRAPH_BYTES = 4 * 2**20
 GRAPH_NODES = 5_000
 DEFAULT_STEPS = 10_000

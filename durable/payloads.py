@@ -69,6 +69,15 @@ def check_name(value: object, what: str) -> str:
     return value
 
 
+def check_id(value: object, what: str) -> str | None:
+    """Check an optional id or key. A number or a UUID is read as its text, so 42 meets "42"."""
+    if value is None:
+        return None
+    if isinstance(value, int | UUID) and not isinstance(value, bool):
+        value = str(value)
+    return check_name(value, what)
+
+
 def storable(text: str, most: int = 20_000) -> str:
     """Return text for a message, which must never be refused: cut short, surrogates escaped."""
     if len(text) > most:

@@ -1,0 +1,247 @@
+"""The client: publish graphs, start them, send them events and find them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar, overload
+
+from durable import payloads
+from durable.client import searching, sending, starting
+from durable.client.inline import Inline, inline_engine
+from durable.client.instance import Instance, check_instance_id
+from durable.client.session import Session
+from durable.client.validating import validate
+from durable.errors import ConfigurationError, InvalidInput
+from durable.graph.durations import to_seconds
+from durable.graph.reading import checksum
+from durable.runtime import tracing
+from durable.runtime.hosting import Hosted
+from durable.steps.app import App
+from durable.steps.results import Correlation, DurationLike
+from durable.store import definitions, events, schema
+from durable.store.database import Connection
+from durable.store.definitions import Version
+from durable.store.hints import Hint
+from durable.store.location import locate
+from durable.store.starts import Terms
+
+T = TypeVar("T")
+
+
+class Client:
+    """The way in to the engine. It connects on first use; leave its block, or `close` it.
+
+    With no `url`, it reads `DURABLE_DATABASE_URL`. Only publishing and inline runs need `app`.
+    """
+
+    def __init__(
+        self, url: str | None = None, *, app: App | None = None, schema: str = "durable"
+    ) -> None:
+        self.app = app
+        self._owner = ""
+        self._session = Session(locate(url, schema))
+        self._inline: Hosted[Inline] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Close the connections. An unfinished inline run is left for a worker to go on with."""
+        inline, self._inline = self._inline, None
+        try:
+            if inline:
+                await inline.close()
+        finally:
+            await self._session.close()
+
+    async def migrate(self) -> list[int]:
+        """Create or update the engine's tables, and return the numbers of the migrations applied.
+
+        It is safe to call at every start-up, from several processes at once.
+        """
+        return await schema.migrate(self._session.db)
+
+    async def publish(self, key: str, graph: Mapping[str, Any] | Path) -> Version:
+        """Validate a graph and make it the definition's current version.
+
+        An unchanged graph makes no new version. Live instances stay on the one they started
+        with. Raises `InvalidGraph`, with every finding.
+        """
+        payloads.check_name(key, "The definition's key")
+        document = validate(graph, self.app)
+        db = await self._session.ready()
+        return await definitions.publish(db, self._owner, key, document, checksum(document))
+
+    async def start(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        idempotency_key: str | None = None,
+        by: str | None = None,
+        priority: int = 0,
+        conn: "Connection | None" = None,
+    ) -> Instance:
+        """Start the current version of a definition.
+
+        A repeated `idempotency_key` returns the first instance, or raises `IdempotencyConflict`
+        if the input differs. `by` is the id of the user who starts it. A higher `priority` is
+        claimed sooner. With `conn`, the start commits or rolls back with the caller's transaction.
+        """
+        terms = starting.check_terms(self._owner, key, priority, by)
+        return await self._start(terms, input, idempotency_key, conn)
+
+    async def start_many(
+        self,
+        key: str,
+        inputs: Iterable[object],
+        *,
+        by: str | None = None,
+        priority: int = 0,
+        conn: "Connection | None" = None,
+    ) -> list[Instance]:
+        """Start one instance for each input, all or none, and return them in the same order."""
+        terms = starting.check_terms(self._owner, key, priority, by)
+        if isinstance(inputs, str | bytes | Mapping):
+            raise InvalidInput("start_many takes a list of inputs. For one input, use start.")
+        checked = [payloads.to_payload(item, f"inputs[{i}]") for i, item in enumerate(inputs)]
+        ids = await starting.start(self._session, terms, checked, None, conn)
+        return [Instance(self._session, instance_id) for instance_id in ids]
+
+    @overload
+    async def run(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        returns: type[T],
+        timeout: DurationLike | None = None,
+        inline: bool = False,
+        idempotency_key: str | None = None,
+        by: str | None = None,
+        priority: int = 0,
+    ) -> T: ...
+    @overload
+    async def run(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        returns: Any = None,
+        timeout: DurationLike | None = None,
+        inline: bool = False,
+        idempotency_key: str | None = None,
+        by: str | None = None,
+        priority: int = 0,
+    ) -> Any: ...
+    async def run(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        returns: Any = None,
+        timeout: DurationLike | None = None,
+        inline: bool = False,
+        idempotency_key: str | None = None,
+        by: str | None = None,
+        priority: int = 0,
+    ) -> Any:
+        """Call a graph as a durable function: `start` it, then wait for its `result`.
+
+        With `inline=True` its steps run in this process, as durably, and no worker is needed. If
+        the process dies, a worker goes on with it, and so does a `run` with the same key.
+        """
+        terms = starting.check_terms(self._owner, key, priority, by)
+        seconds = None if timeout is None else to_seconds(timeout, "timeout")
+        here = await self._inline_engine() if inline else None
+        if here:
+            terms = replace(terms, worker_id=here.worker_id)
+        instance = await self._start(terms, input, idempotency_key, None)
+        if here:
+            here.follow(instance.id)
+        return await instance.result(seconds, returns=returns)
+
+    async def emit(
+        self,
+        event: str,
+        payload: object = None,
+        *,
+        correlation: Correlation | None = None,
+        idempotency_key: str | None = None,
+        conn: "Connection | None" = None,
+    ) -> bool:
+        """Send an event to every instance that waits for it.
+
+        One with a `correlation` is also kept for live instances that reach their wait later.
+        Returns False if its `idempotency_key` has been used for this event name before. With
+        `conn`, the event is sent if and when the caller's transaction commits.
+        """
+        checked = sending.outgoing(event, payload, correlation, idempotency_key)
+        return await self._emit([checked], conn) == 1
+
+    async def emit_many(
+        self, events: Iterable[Mapping[str, Any]], *, conn: "Connection | None" = None
+    ) -> int:
+        """Send events, each a dict of `emit`'s arguments, all or none. Counts the new ones."""
+        checked = [sending.outgoing_from(event, index) for index, event in enumerate(events)]
+        starting.check_bulk((event.payload for event in checked), "payloads")
+        return await self._emit(checked, conn)
+
+    def instance(self, id: str) -> Instance:
+        """Return the handle of an instance, without asking the database."""
+        return Instance(self._session, check_instance_id(id))
+
+    async def instances(
+        self,
+        *,
+        definition: str | None = None,
+        status: str | None = None,
+        failure_code: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> searching.Page:
+        """Search instances, newest first. `since` and `until` bound the time they started."""
+        return await searching.search(
+            await self._session.ready(),
+            definition=definition,
+            status=status,
+            failure_code=failure_code,
+            since=since,
+            until=until,
+            limit=limit,
+            cursor=cursor,
+        )
+
+    async def _start(
+        self, terms: Terms, input: object, key: str | None, conn: "Connection | None"
+    ) -> Instance:
+        inputs = [payloads.to_payload(input, "input")]
+        key = payloads.check_id(key, "idempotency_key")
+        (instance_id,) = await starting.start(self._session, terms, inputs, key, conn)
+        return Instance(self._session, instance_id)
+
+    async def _emit(self, checked: list[events.Outgoing], conn: "Connection | None") -> int:
+        db = await self._session.ready()
+        new = await events.emit(db, self._owner, checked, tracing.current_context(), conn)
+        self._session.hint(Hint.EVENTS, conn=conn)
+        return new
+
+    async def _inline_engine(self) -> Inline:
+        if self.app is None:
+            raise ConfigurationError("An inline run needs the step types: Client(url, app=app).")
+        await self._session.ready()
+        hosted = self._inline = self._inline or Hosted(
+            partial(inline_engine, self._session, self.app, self)
+        )
+        try:
+            return await hosted.opened()
+        except Exception:
+            self._inline = None
+            raise

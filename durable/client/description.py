@@ -1,0 +1,103 @@
+"""An instance as it stands now, and why it is not moving."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from durable.machine.interpreter import Interpreter
+from durable.machine.records import Failure, SignalKind, Status
+from durable.machine.state import Stage
+from durable.payloads import Json
+from durable.runtime.programs import Compiled
+from durable.steps.waiting import BUILT_IN
+from durable.store.instances import Standing
+
+_OVERDUE = timedelta(seconds=5)
+
+
+@dataclass(frozen=True, slots=True)
+class WaitingFor:
+    """One thing that would move a waiting instance: an event, or a time."""
+
+    kind: SignalKind
+    event: str | None = None
+    correlation: str | None = None
+    due_at: datetime | None = None
+
+    def __str__(self) -> str:
+        if self.due_at:
+            return f"the {self.kind} at {self.due_at.isoformat(timespec='seconds')}"
+        address = "" if self.correlation is None else f' with correlation "{self.correlation}"'
+        return f'the event "{self.event}"{address}'
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What `Instance.describe` returns."""
+
+    id: str
+    definition: str
+    version: int
+    status: Status
+    node: str
+    input: Json
+    vars: dict[str, Json]
+    output: Json
+    failure: Failure | None
+    reason: str | None
+    """The reason given to `cancel`, or by the `end` node."""
+    started_at: datetime
+    ended_at: datetime | None
+    waiting_for: list[WaitingFor]
+    why: str | None
+    """Why a live instance is not moving. None while a worker runs it, and once it has ended."""
+
+
+def describe(version: Compiled, interpreter: Interpreter, standing: Standing) -> Description:
+    """Put together an instance's state and its place in the queue."""
+    state = interpreter.state
+    ended = state.stage is Stage.ENDED
+    waiting_for = _waiting_for(interpreter) if state.status is Status.WAITING else []
+    return Description(
+        id=state.instance_id,
+        definition=version.definition,
+        version=version.number,
+        status=state.status,
+        node=state.node,
+        input=state.input,
+        vars=state.vars,
+        output=state.output,
+        failure=state.failure,
+        reason=state.ending.reason if ended and state.ending else None,
+        started_at=state.started_at,
+        ended_at=standing.ended_at if ended else None,
+        waiting_for=waiting_for,
+        why=None if ended else _why(interpreter, standing, waiting_for),
+    )
+
+
+def _waiting_for(interpreter: Interpreter) -> list[WaitingFor]:
+    state = interpreter.state
+    parking = state.work.parking if state.work and state.stage is Stage.PARKED else None
+    listeners = parking.listeners if parking else ()
+    return [WaitingFor(SignalKind.EVENT, on.event, on.correlation) for on in listeners] + [
+        WaitingFor(alarm.kind, due_at=alarm.due_at) for alarm in interpreter.alarms()
+    ]
+
+
+def _why(interpreter: Interpreter, standing: Standing, waiting_for: list[WaitingFor]) -> str | None:
+    state = interpreter.state
+    if standing.held and standing.worker is None:
+        return "Its worker has stopped renewing its lease. The next live worker will take it over."
+    if standing.ready:
+        step_type = interpreter.program.steps[state.node].node.type
+        if state.work and step_type not in BUILT_IN and step_type not in standing.served:
+            return f'No live worker serves the step type "{step_type}". Start one that does.'
+        if "" not in standing.served:
+            return "No worker is running. Start one with `durable-worker MODULE:APP`."
+        return "It is queued for a free worker."
+    if not waiting_for:
+        return None
+    why = f"It is waiting for {', or '.join(map(str, waiting_for))}."
+    if any(part.due_at and part.due_at + _OVERDUE < standing.now for part in waiting_for):
+        why += " That is overdue: check that a worker with the timers role is running."
+    return why

@@ -1,0 +1,172 @@
+"""The handle of one instance."""
+
+from typing import Any, TypeVar, overload
+from uuid import UUID
+
+from pydantic import ValidationError
+
+from durable import payloads
+from durable.client.description import Description, describe
+from durable.client.results import unknown_instance
+from durable.client.sending import outgoing
+from durable.client.session import Session
+from durable.errors import (
+    InstanceCancelled,
+    InstanceEnded,
+    InstanceFailed,
+    ResultMismatch,
+    ResultTimeout,
+)
+from durable.graph.durations import to_seconds
+from durable.machine.events import Event
+from durable.machine.records import Status
+from durable.machine.replay import fold
+from durable.machine.step_runs import StepRun, step_runs
+from durable.runtime import interventions, tracing
+from durable.runtime.programs import Compiled
+from durable.steps.annotations import adapter_for, explain
+from durable.steps.results import DurationLike
+from durable.store import events, histories, instances, queue
+from durable.store.database import Connection
+from durable.store.hints import Hint
+
+T = TypeVar("T")
+
+
+class Instance:
+    """One run of a definition. Get one from `client.start` or `client.instance`."""
+
+    __slots__ = ("_session", "id")
+
+    def __init__(self, session: Session, instance_id: str) -> None:
+        self._session = session
+        self.id = instance_id
+
+    def __repr__(self) -> str:
+        return f"<Instance {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Instance) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @overload
+    async def result(self, timeout: DurationLike | None = None, *, returns: type[T]) -> T: ...
+    @overload
+    async def result(self, timeout: DurationLike | None = None, *, returns: Any = None) -> Any: ...
+    async def result(self, timeout: DurationLike | None = None, *, returns: Any = None) -> Any:
+        """Wait for the instance to end, and return its `end` node's output.
+
+        `returns` is a type to decode the output into. Raises `InstanceFailed`,
+        `InstanceCancelled`, or a `TimeoutError`, after which the instance goes on running.
+        """
+        seconds = None if timeout is None else to_seconds(timeout, "timeout")
+        await self._session.ready()
+        ending = await self._session.results.wait(self.id, seconds)
+        if ending is None:
+            why = (await self.describe()).why or "It is still running."
+            raise ResultTimeout(f"Instance {self.id} did not end within {seconds:g} s. {why}")
+        if failure := ending.failure:
+            raise InstanceFailed(
+                self.id, failure.code, failure.message, failure.details, ending.node
+            )
+        if ending.status is Status.CANCELLED:
+            raise InstanceCancelled(self.id, ending.reason)
+        if returns is None:
+            return ending.output
+        try:
+            return adapter_for(returns).validate_json(payloads.encode(ending.output))
+        except ValidationError as error:
+            raise ResultMismatch(
+                f"Instance {self.id} completed, but its output does not fit `returns`. "
+                + explain(error, "output")
+            ) from None
+
+    async def describe(self) -> Description:
+        """Return the instance's status, node, variables and ending, and why it is not moving."""
+        version, stored = await self._load(whole=False)
+        standing = await instances.standing(self._session.db, self.id)
+        if standing is None:
+            raise unknown_instance(self.id)
+        return describe(version, fold(version.program, stored.events, stored.snapshot), standing)
+
+    async def steps(self) -> list[StepRun]:
+        """Return every attempt so far, in order, with its input, output, outcome and error."""
+        version, stored = await self._load(whole=True)
+        return step_runs(version.program, stored.events)
+
+    async def history(self) -> list[Event]:
+        """Return the ordered record that `durable.replay` folds."""
+        return (await self._load(whole=True))[1].events
+
+    async def signal(
+        self,
+        event: str,
+        payload: object = None,
+        *,
+        idempotency_key: str | None = None,
+        conn: "Connection | None" = None,
+    ) -> None:
+        """Send an event to this instance alone. It is kept until a wait for its name takes it.
+
+        Raises `InstanceEnded` if it is too late. With `conn`, the signal is sent if and when the
+        caller's transaction commits.
+        """
+        checked = outgoing(event, payload, None, idempotency_key)
+        db = await self._session.ready()
+        answer = await events.signal(db, self.id, checked, tracing.current_context(), conn)
+        if answer is None:
+            raise unknown_instance(self.id)
+        status, accepted = answer
+        if not accepted:
+            raise InstanceEnded(f'Instance {self.id} has ended ({status}), so it missed "{event}".')
+        self._session.hint(Hint.EVENTS, conn=conn)
+
+    async def cancel(self, reason: str | None = None) -> bool:
+        """Interrupt the running step, run its clean-up, and end the instance as cancelled.
+
+        This returns once the request is stored; a worker carries it out. Returns False, and
+        changes nothing, if the instance had already ended.
+        """
+        text = payloads.encode(None if reason is None else payloads.storable(str(reason)))
+        if not await queue.request_cancel(await self._session.ready(), self.id, text):
+            await self._session.results.peek(self.id)
+            return False
+        self._session.hint(Hint.WORK)
+        self._session.hint(Hint.HELD)
+        return True
+
+    async def terminate(self) -> bool:
+        """End the instance at once as cancelled, with no clean-up. False if it had ended."""
+        session = self._session
+        if not await interventions.terminate(await session.ready(), session.programs, self.id):
+            await session.results.peek(self.id)
+            return False
+        session.hint(Hint.HELD)
+        session.hint(Hint.ENDED, self.id)
+        return True
+
+    async def retry(self) -> None:
+        """Run the failed visit again, with the same idempotency key and a fresh retry budget.
+
+        Raises `NotRetryable` unless the instance has failed in a step.
+        """
+        db = await self._session.ready()
+        await self._session.results.peek(self.id)
+        await interventions.retry(db, self._session.programs, self.id)
+        self._session.hint(Hint.WORK)
+
+    async def _load(self, *, whole: bool) -> tuple[Compiled, histories.Stored]:
+        stored = await histories.load(await self._session.ready(), self.id, whole=whole)
+        if stored is None:
+            raise unknown_instance(self.id)
+        return await self._session.programs.get(stored.version_id), stored
+
+
+def check_instance_id(instance_id: object) -> str:
+    """Return an id in its usual spelling, or raise `UnknownInstance` if it cannot be one."""
+    try:
+        return str(UUID(str(instance_id).strip()))
+    except ValueError:
+        raise unknown_instance(instance_id) from None

@@ -1,0 +1,62 @@
+"""Searching instances, a page at a time."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from uuid import UUID
+
+from durable import payloads
+from durable.errors import InvalidInput, did_you_mean
+from durable.machine.records import Status
+from durable.store import instances
+from durable.store.database import Database
+from durable.store.instances import InstanceSummary, Search
+
+MOST_IN_A_PAGE = 1_000
+
+
+class Page(list[InstanceSummary]):
+    """A list of results. Pass `next_cursor` as `cursor` for more; it is None on the last page."""
+
+    def __init__(self, items: Iterable[InstanceSummary], next_cursor: str | None) -> None:
+        super().__init__(items)
+        self.next_cursor = next_cursor
+
+
+async def search(
+    db: Database,
+    *,
+    definition: str | None,
+    status: str | None,
+    failure_code: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    limit: int,
+    cursor: str | None,
+) -> Page:
+    """Check the filters and fetch one page."""
+    if status is not None and status not in list(Status):
+        raise InvalidInput(
+            f"status is one of {', '.join(Status)}, not {status!r}."
+            + did_you_mean(str(status), Status)
+        )
+    if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
+        raise InvalidInput(f"limit must be from 1 to {MOST_IN_A_PAGE:,}, not {limit!r}.")
+    for name, instant in (("since", since), ("until", until)):
+        if instant is not None and not (isinstance(instant, datetime) and instant.tzinfo):
+            raise InvalidInput(f"{name} must be a datetime with a time zone, not {instant!r}.")
+    try:
+        before_id = None if cursor is None else str(UUID(str(cursor)))
+    except ValueError:
+        raise InvalidInput(f"cursor must be a page's next_cursor, not {cursor!r:.60}.") from None
+
+    by = Search(
+        definition=payloads.check_id(definition, "definition"),
+        status=None if status is None else Status(status),
+        failure_code=payloads.check_id(failure_code, "failure_code"),
+        since=since,
+        until=until,
+        before_id=before_id,
+        most=limit + 1,
+    )
+    found = await instances.search(db, by)
+    return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)

@@ -1,0 +1,371 @@
+"""The interpreter: every rule about what happens next.
+
+`apply` folds one event into the state, then runs pure nodes until the instance needs something
+from outside. `command` says what that is. The stages, and the events that move between them:
+
+    READING      fact_read                    -> the node is evaluated again
+    ATTEMPTING   step_completed               -> the next node
+                 step_parked                  -> PARKED
+                 step_failed                  -> BACKING_OFF, or the visit is abandoned
+                 step_interrupted             -> ATTEMPTING, with no retry spent
+                 cleaned_up                   -> the `error` edge, or ENDING
+    PARKED       signalled                    -> ATTEMPTING, in the resume function
+    BACKING_OFF  signalled                    -> ATTEMPTING
+    ENDING       ended                        -> ENDED
+    ENDED        retried                      -> the failed visit again
+    any live     cancel_requested, timed_out  -> the visit is abandoned
+                 terminated                   -> ENDED
+
+A visit is abandoned when it fails for good or the instance stops under it. If its handler ever
+began, the cancel phase runs first, through the same stages. Any other pair of stage and event is
+a `ReplayMismatch`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeAlias
+
+from durable import limits
+from durable.errors import NotRetryable, ReplayMismatch
+from durable.graph.failures import EvaluationError, FailureCode
+from durable.graph.scope import Unread
+from durable.machine import events
+from durable.machine.commands import DEADLINE, Alarm, Command, Execute, Finish, Read, Sleep
+from durable.machine.program import Program
+from durable.machine.records import Ending, Failure, Phase, Signal, SignalKind, Status
+from durable.machine.state import Stage, State, Work
+from durable.payloads import Json
+
+# Two deaths in one visit can be bad luck in a rolling restart, and running alone stalls a worker.
+LOSSES_BEFORE_ISOLATION = 3
+KILLS_BEFORE_FAILURE = 2
+
+Witness: TypeAlias = Callable[[tuple[str, Json] | Failure], None]
+"""Hears how a visit ended when no event says so: a pure node, or a failure found here."""
+
+_EXECUTE, _EXECUTE_ALONE = Execute(), Execute(alone=True)
+
+
+@dataclass(slots=True)
+class Interpreter:
+    """One instance's state, and the program that moves it."""
+
+    program: Program
+    state: State
+    witness: Witness | None = None
+
+    def apply(self, event: events.Event) -> None:
+        """Fold in the next event of the history."""
+        state = self.state
+        state.now = event.at
+        match event:
+            case events.StepCompleted():
+                self._report(event)
+                self._run(self._complete(event.outcome, event.output))
+            case events.Started():
+                self._expect(event, Stage.NEW)
+                self._start(event)
+            case events.StepParked():
+                work = self._report(event)
+                state.work = Work(attempt=work.attempt, begun=True, parking=event.parking)
+                state.stage = Stage.PARKED
+                self._stop_if_ending()
+            case events.Signalled():
+                self._resume(event)
+            case events.Ended():
+                self._expect(event, Stage.ENDING)
+                state.stage = Stage.ENDED
+            case events.FactRead():
+                self._expect(event, Stage.READING)
+                self._learn(event)
+            case events.StepFailed() if state.stage is Stage.READING:
+                self._run(self._fail_unreported(event.failure))
+            case events.StepFailed():
+                self._retry_or_fail(self._report(event), event)
+            case events.StepInterrupted():
+                self._try_again(self._report(event), event.cause)
+            case events.StepIsolated():
+                self._work(event, Stage.ATTEMPTING).isolated = True
+            case events.CleanedUp():
+                self._report(event)
+                self._run(self._leave_abandoned())
+            case events.CancelRequested():
+                self._stop(event, Ending(Status.CANCELLED, state.node, reason=event.reason))
+            case events.TimedOut():
+                failure = Failure(FailureCode.INSTANCE_TIMEOUT, "settings.timeout has passed.")
+                self._stop(event, Ending(Status.FAILED, state.node, failure=failure))
+            case events.Terminated():
+                self._expect(event, *_LIVE)
+                state.ending = Ending(Status.CANCELLED, state.node, reason="terminated")
+                state.stage = Stage.ENDED
+            case events.Retried():
+                self._reopen()
+
+    def command(self) -> Command:
+        """Say what a live instance needs next."""
+        state = self.state
+        work = state.work
+        if state.stage is Stage.ATTEMPTING and work:
+            return _EXECUTE_ALONE if work.losses >= LOSSES_BEFORE_ISOLATION else _EXECUTE
+        if state.stage is Stage.READING:
+            return Read(state.unread)
+        if state.stage is Stage.ENDING and state.ending:
+            return Finish(state.ending)
+        assert work is not None, f"an instance that is {state.stage} has no command"
+        parking = work.parking if state.stage is Stage.PARKED else None
+        return Sleep(parking, self.alarms())
+
+    def alarms(self) -> tuple[Alarm, ...]:
+        """List the deadlines in force, soonest first."""
+        state, alarms = self.state, []
+        if work := state.work:
+            if state.stage is Stage.BACKING_OFF and work.retry_at:
+                alarms.append(Alarm(work.retry_at, SignalKind.RETRY))
+            if state.stage is Stage.PARKED and work.parking:
+                if work.parking.until:
+                    alarms.append(Alarm(work.parking.until, SignalKind.TIMER))
+                if work.parking.timeout:
+                    alarms.append(Alarm(work.parking.timeout, SignalKind.TIMEOUT))
+        if state.deadline:
+            alarms.append(Alarm(state.deadline, SignalKind.TIMEOUT, DEADLINE))
+        return tuple(sorted(alarms, key=lambda alarm: alarm.due_at))
+
+    # Moving through the graph. A method that returns a node id leaves it to `_run` to go there,
+    # so that a million pure nodes in a row need no recursion.
+
+    def _start(self, event: events.Started) -> None:
+        if event.semantics != events.SEMANTICS:
+            raise ReplayMismatch(
+                f"The instance follows version {event.semantics} of the interpreter's rules, and "
+                f"this release has version {events.SEMANTICS}. Upgrade durable-graph."
+            )
+        state = self.state
+        state.instance_id = event.instance_id
+        state.input, state.trigger = self.program.complete_input(event.input), event.trigger
+        state.started_at = state.timed_from = event.at
+        self._run(self.program.trigger.id)
+
+    def _run(self, node: str | None) -> None:
+        state = self.state
+        while node is not None:
+            state.node, state.work, state.abandoned, state.config = node, None, None, None
+            if state.steps >= self.program.max_steps:
+                self._end(Ending(Status.FAILED, node, failure=self._step_limit()))
+                return
+            state.steps += 1
+            state.visits[node] = state.visits.get(node, 0) + 1
+            state.entered[node] = state.now
+            state.facts.clear()
+            node = self._evaluate()
+
+    def _evaluate(self) -> str | None:
+        state = self.state
+        step = self.program.steps[state.node]
+        try:
+            if self.program.timeout and state.deadline is None:
+                raise Unread(DEADLINE)
+            if step.decide is None:
+                state.config = step.config(state)
+                state.work = state.work or Work()
+                state.stage = Stage.ATTEMPTING
+                return None
+            decision = step.decide(state)
+        except Unread as unread:
+            state.stage, state.unread = Stage.READING, unread.fact
+            return None
+        except EvaluationError as error:
+            return self._fail_unreported(Failure(error.code, error.message))
+        if isinstance(decision, Ending):
+            self._end(decision)
+            return None
+        if self.witness:
+            self.witness(decision)
+        return self._complete(*decision)
+
+    def _learn(self, event: events.FactRead) -> None:
+        if event.fact != self.state.unread:
+            raise self._mismatch(event)
+        if event.fact == DEADLINE:
+            self.state.deadline = datetime.fromisoformat(event.value)
+        else:
+            self.state.facts[event.fact] = event.value
+        self._run(self._evaluate())
+
+    def _complete(self, outcome: str, output: Json) -> str | None:
+        state = self.state
+        step = self.program.steps[state.node]
+        if (outcome not in step.edges or outcome == "error") and not state.ending:
+            message = f'The outcome "{outcome}" has no edge. Add one, or return another outcome.'
+            return self._fail_unreported(Failure(FailureCode.UNKNOWN_OUTCOME, message))
+        state.outputs[state.node] = output
+        if state.errors:
+            state.errors.pop(state.node, None)
+        if state.ending:
+            self._end(state.ending)
+            return None
+        return self._follow(outcome)
+
+    def _follow(self, outcome: str) -> str:
+        step = self.program.steps[self.state.node]
+        for loop in step.resets:
+            self.state.iterations.pop(loop, None)
+        return step.edges[outcome]
+
+    def _end(self, ending: Ending) -> None:
+        state = self.state
+        state.ending, state.stage, state.work, state.deadline = ending, Stage.ENDING, None, None
+
+    def _step_limit(self) -> Failure:
+        return Failure(
+            FailureCode.STEP_LIMIT_EXCEEDED,
+            f"The instance has run {self.program.max_steps:,} steps, which is its limit. "
+            f"settings.limits.max_steps raises that, up to {limits.MOST_STEPS:,}.",
+        )
+
+    # Attempts.
+
+    def _resume(self, event: events.Signalled) -> None:
+        if event.kind is SignalKind.RETRY:
+            self._work(event, Stage.BACKING_OFF).retry_at = None
+        else:
+            work = self._work(event, Stage.PARKED)
+            assert work.parking is not None
+            work.signal = Signal(event.kind, event.key, event.payload, work.parking.state)
+        self.state.stage = Stage.ATTEMPTING
+
+    def _retry_or_fail(self, work: Work, event: events.StepFailed) -> None:
+        work.losses = work.kills = 0
+        work.isolated = False
+        work.attempt += 1
+        backoff = event.backoff
+        if backoff is None or not _spend_retry(work, backoff, event.began):
+            self._run(self._fail(event.failure))
+            return
+        work.retry_at = backoff.due_at
+        self.state.stage = Stage.BACKING_OFF
+        self._stop_if_ending()
+
+    def _try_again(self, work: Work, cause: events.Interruption) -> None:
+        if cause is events.Interruption.LEASE_LOST:
+            work.losses += 1
+            work.kills += work.isolated
+        work.isolated = False
+        work.attempt += 1
+        if work.kills < KILLS_BEFORE_FAILURE:
+            self._stop_if_ending()
+            return
+        message = (
+            f"The worker was lost {work.losses} times in this step, {work.kills} of them while it "
+            "ran nothing else. The handler probably crashes, exhausts or blocks its process."
+        )
+        self._run(self._fail_unreported(Failure(FailureCode.LEASE_EXPIRED, message)))
+
+    # Abandoning a visit.
+
+    def _fail_unreported(self, failure: Failure) -> str | None:
+        if self.witness:
+            self.witness(failure)
+        return self._fail(failure)
+
+    def _fail(self, failure: Failure) -> str | None:
+        state = self.state
+        if state.work and state.work.phase is Phase.CANCEL:
+            return self._leave_abandoned()  # A hook that cannot succeed must not hold the instance.
+        state.errors[state.node] = {
+            "code": str(failure.code),
+            "message": failure.message,
+            "details": failure.details,
+        }
+        if not state.ending and "error" not in self.program.steps[state.node].edges:
+            state.ending, state.deadline = Ending(Status.FAILED, state.node, failure=failure), None
+        return self._abandon()
+
+    def _stop(self, event: events.CancelRequested | events.TimedOut, ending: Ending) -> None:
+        self._expect(event, *_LIVE)
+        self.state.ending, self.state.deadline = ending, None
+        if not event.mid_attempt:
+            self._stop_if_ending()
+
+    def _stop_if_ending(self) -> None:
+        work = self.state.work
+        if self.state.ending and not (work and work.phase is Phase.CANCEL):
+            self._abandon()
+
+    def _abandon(self) -> str | None:
+        state = self.state
+        if not (state.work and state.work.begun):
+            return self._leave_abandoned()
+        state.work.attempt += state.stage is Stage.PARKED  # Its wait was an open attempt.
+        state.abandoned, state.work = state.work, Work(Phase.CANCEL)
+        state.stage = Stage.ATTEMPTING
+        return None
+
+    def _leave_abandoned(self) -> str | None:
+        if self.state.ending is None:
+            return self._follow("error")
+        self._end(self.state.ending)
+        return None
+
+    def _reopen(self) -> None:
+        state = self.state
+        if state.failure is None:
+            raise NotRetryable(f"Instance {state.instance_id} is {state.status}, not failed.")
+        if state.failure.code in (FailureCode.ENDED_BY_GRAPH, FailureCode.STEP_LIMIT_EXCEEDED):
+            raise NotRetryable(
+                f"Instance {state.instance_id} ended with {state.failure.code}, so it has no "
+                "failed step to run again. Start a new instance."
+            )
+        if failed := state.abandoned:
+            state.work = Work(attempt=failed.attempt, begun=True, signal=failed.signal)
+        state.ending = state.abandoned = None
+        state.timed_from = state.now
+        state.facts.clear()
+        self._run(self._evaluate())
+
+    # Checking that a history fits.
+
+    def _report(self, event: "_NodeEvent") -> Work:
+        work = self._work(event, Stage.ATTEMPTING)
+        work.begun = True
+        return work
+
+    def _work(self, event: "_NodeEvent", stage: Stage) -> Work:
+        state = self.state
+        if state.stage is not stage or state.node != event.node or state.work is None:
+            raise self._mismatch(event)
+        return state.work
+
+    def _expect(self, event: events.Event, *stages: Stage) -> None:
+        if self.state.stage not in stages:
+            raise self._mismatch(event)
+
+    def _mismatch(self, event: events.Event) -> ReplayMismatch:
+        about = f' for node "{event.node}"' if hasattr(event, "node") else ""
+        return ReplayMismatch(
+            f"The history has {event.type}{about} at {event.at.isoformat()}, but on this graph "
+            f'the instance is {self.state.stage} at node "{self.state.node}".'
+        )
+
+
+_LIVE = (Stage.READING, Stage.ATTEMPTING, Stage.PARKED, Stage.BACKING_OFF, Stage.ENDING)
+_NodeEvent: TypeAlias = (
+    events.StepCompleted
+    | events.StepParked
+    | events.StepFailed
+    | events.StepInterrupted
+    | events.StepIsolated
+    | events.Signalled
+    | events.CleanedUp
+)
+
+
+def _spend_retry(work: Work, backoff: events.Backoff, began: datetime) -> bool:
+    """Count a failure, and say whether the policy has room for another attempt."""
+    policy = backoff.policy
+    work.failures += backoff.counts
+    work.failing_since = work.failing_since or began
+    if backoff.counts and policy.max_attempts is not None and work.failures >= policy.max_attempts:
+        return False
+    spent = (backoff.due_at - work.failing_since).total_seconds()
+    return policy.give_up_after is None or spent <= policy.give_up_after

@@ -1,0 +1,92 @@
+"""The values that events, commands and state share."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from durable.payloads import Json
+
+
+class Status(StrEnum):
+    """Where an instance stands."""
+
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Phase(StrEnum):
+    """Which of a visit's functions runs. Each phase has its own key and its own `once` names."""
+
+    RUN = "run"
+    CANCEL = "cancel"
+
+
+class SignalKind(StrEnum):
+    """What resumed a wait."""
+
+    TIMER = "timer"
+    EVENT = "event"
+    PROBE = "probe"
+    RETRY = "retry"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """What a resume function is called with.
+
+    For an event, `key` is its key in `Wait(events=)`, or else its name, and `payload` is its
+    payload. `state` is whatever was given to `Wait`.
+    """
+
+    kind: SignalKind
+    key: str | None = None
+    payload: Json = None
+    state: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why an attempt or an instance failed. `code` is a `FailureCode` or a handler's own."""
+
+    code: str
+    message: str = ""
+    details: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How an instance ends. `node` is where it stood."""
+
+    status: Status
+    node: str
+    output: Json = None
+    failure: Failure | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """The part of a wait that listens for one event. With no address, it hears them all."""
+
+    key: str
+    event: str
+    since: datetime
+    correlation: str | None = None
+    subject: str | None = None
+    where: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class Parking:
+    """What a parked visit waits for. Its deadlines are computed once and never again."""
+
+    opened_at: datetime
+    listeners: tuple[Listener, ...] = ()
+    until: datetime | None = None
+    timeout: datetime | None = None
+    probe: bool = False
+    state: Json = None

@@ -1,0 +1,35 @@
+"""Folding a history, with no database and no application."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from durable.errors import ReplayMismatch
+from durable.graph.model import parse_graph
+from durable.graph.reading import read_graph
+from durable.machine.events import Event, parse_events
+from durable.machine.interpreter import Interpreter
+from durable.machine.program import Program, compile_graph
+from durable.machine.state import State
+from durable.payloads import Json
+
+
+def replay(
+    graph: Mapping[str, Json] | Path, history: Iterable[Event | Mapping[str, Json]]
+) -> State:
+    """Fold a history on the graph that it ran on, and return the state that the live run had.
+
+    The state has `.status`, `.output`, `.failure`, `.node` and `.vars`. No handler is called.
+    Raises `ReplayMismatch`, saying where they part, if the history does not fit the graph.
+    """
+    events = parse_events(history)
+    if not events:
+        raise ReplayMismatch("The history is empty. Pass what `instance.history()` returned.")
+    return fold(compile_graph(parse_graph(read_graph(graph))), events).state
+
+
+def fold(program: Program, events: Iterable[Event], state: State | None = None) -> Interpreter:
+    """Apply events to a snapshot, or to nothing."""
+    interpreter = Interpreter(program, state or State())
+    for event in events:
+        interpreter.apply(event)
+    return interpreter

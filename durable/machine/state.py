@@ -1,0 +1,102 @@
+"""The state that a history folds into, and its snapshot."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from pydantic import ConfigDict, TypeAdapter
+
+from durable.graph.scope import Scope
+from durable.machine.records import Ending, Failure, Parking, Phase, Signal, Status
+from durable.payloads import Json
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Stage(StrEnum):
+    """What the instance needs before it can go on."""
+
+    NEW = "new"
+    READING = "reading"
+    ATTEMPTING = "attempting"
+    PARKED = "parked"
+    BACKING_OFF = "backing_off"
+    ENDING = "ending"
+    ENDED = "ended"
+
+
+@dataclass(slots=True)
+class Work:
+    """The attempts of one phase of the current visit."""
+
+    phase: Phase = Phase.RUN
+    attempt: int = 1
+    begun: bool = False
+    parking: Parking | None = None
+    signal: Signal | None = None
+    retry_at: datetime | None = None
+    failures: int = 0
+    failing_since: datetime | None = None
+    losses: int = 0
+    isolated: bool = False
+    kills: int = 0
+
+
+@dataclass(slots=True)
+class State(Scope):
+    """All that the interpreter knows of an instance. It grows with the graph, not the history."""
+
+    stage: Stage = Stage.NEW
+    node: str = ""
+    unread: str = ""
+    config: Json = None
+    work: Work | None = None
+    abandoned: Work | None = None
+    """The run phase of a visit that is being, or has been, cleaned up."""
+    ending: Ending | None = None
+    """Set as soon as it is known; clean-up may still come before the instance ends."""
+    visits: dict[str, int] = field(default_factory=dict)
+    entered: dict[str, datetime] = field(default_factory=dict)
+    iterations: dict[str, int] = field(default_factory=dict)
+    steps: int = 0
+    restarts: int = 0
+    now: datetime = _NEVER
+    started_at: datetime = _NEVER
+    timed_from: datetime = _NEVER
+    deadline: datetime | None = None
+
+    @property
+    def visit(self) -> int:
+        """Which entry into the current node this is, from 1."""
+        return self.visits.get(self.node, 0)
+
+    @property
+    def status(self) -> Status:
+        """Where the instance stands."""
+        if self.stage is Stage.ENDED and self.ending:
+            return self.ending.status
+        waiting = self.stage is Stage.PARKED or self.stage is Stage.BACKING_OFF
+        return Status.WAITING if waiting else Status.RUNNING
+
+    @property
+    def output(self) -> Json:
+        """The result, once the instance has ended."""
+        return self.ending.output if self.stage is Stage.ENDED and self.ending else None
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why the instance failed, if it has."""
+        return self.ending.failure if self.stage is Stage.ENDED and self.ending else None
+
+
+_SNAPSHOT = TypeAdapter(list[State], config=ConfigDict(defer_build=True))
+
+
+def encode_state(state: State) -> str:
+    """Write a snapshot."""
+    return _SNAPSHOT.dump_json([state]).decode()
+
+
+def decode_state(text: str) -> State:
+    """Read what `encode_state` wrote."""
+    return _SNAPSHOT.validate_json(text)[0]

@@ -1,0 +1,138 @@
+"""Step runs: every attempt of an instance, read from its history by replaying it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from durable.graph.failures import FailureCode
+from durable.machine import events
+from durable.machine.interpreter import Interpreter
+from durable.machine.program import Program
+from durable.machine.records import Failure, Phase, Status
+from durable.machine.state import Stage, State
+from durable.payloads import Json
+
+
+class StepStatus(StrEnum):
+    """Where an attempt stands. `running` includes one that is still queued for a worker."""
+
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+
+
+@dataclass(slots=True)
+class StepRun:
+    """One attempt of one visit. A wait and the resume that ends it are one attempt."""
+
+    node: str
+    type: str
+    visit: int
+    attempt: int
+    phase: Phase
+    status: StepStatus
+    started_at: datetime
+    ended_at: datetime | None = None
+    input: Json = None
+    output: Json = None
+    outcome: str | None = None
+    error: Failure | None = None
+    traceback: str | None = None
+
+
+_INTERRUPTIONS = {
+    events.Interruption.LEASE_LOST: Failure(
+        FailureCode.LEASE_EXPIRED, "The worker died or froze, and lost its lease."
+    ),
+    events.Interruption.SHUTDOWN: Failure("shutdown", "The worker shut down first."),
+}
+
+
+def step_runs(program: Program, history: Iterable[events.Event]) -> list[StepRun]:
+    """List the attempts in the order that they ran, pure nodes included."""
+    reader = _Reader(program)
+    for event in history:
+        reader.read(event)
+    if reader.state.stage is Stage.ATTEMPTING:
+        reader.attempt(reader.state.now).status = StepStatus.RUNNING
+    return reader.runs
+
+
+class _Reader:
+    def __init__(self, program: Program) -> None:
+        self.state = State()
+        self.interpreter = Interpreter(program, self.state, self._witness)
+        self.runs: list[StepRun] = []
+        self._open: StepRun | None = None
+        self._just_closed: StepRun | None = None
+
+    def read(self, event: events.Event) -> None:
+        state = self.state
+        self._just_closed = None
+        match event:
+            case events.StepCompleted():
+                run = self._close(event.began, event.at, StepStatus.COMPLETED)
+                run.outcome, run.output = event.outcome, event.output
+            case events.StepParked():
+                self.attempt(event.began).status = StepStatus.WAITING
+            case events.StepFailed():
+                run = self._close(event.began, event.at, StepStatus.FAILED)
+                run.error, run.traceback = event.failure, event.traceback
+            case events.StepInterrupted():
+                error = _INTERRUPTIONS.get(event.cause)
+                status = StepStatus.INTERRUPTED if error else StepStatus.CANCELLED
+                self._close(event.began, event.at, status).error = error
+            case events.CleanedUp(began=datetime() as began):
+                self._close(began, event.at, StepStatus.COMPLETED)
+            case events.Ended() if self._at_end_node():
+                run = self._close(event.at, event.at, StepStatus.COMPLETED)
+                run.output = state.ending and state.ending.output
+        self.interpreter.apply(event)
+        if self._open and self._open.phase is Phase.RUN and state.ending and not _mid(event):
+            self._close(event.at, event.at, StepStatus.CANCELLED)
+
+    def attempt(self, began: datetime) -> StepRun:
+        """Return the attempt in progress, which begins now if there is none."""
+        if self._open is None:
+            state, work = self.state, self.state.work
+            self._open = StepRun(
+                node=state.node,
+                type=self.interpreter.program.steps[state.node].node.type,
+                visit=state.visit,
+                attempt=work.attempt if work else 1,
+                phase=work.phase if work else Phase.RUN,
+                status=StepStatus.RUNNING,
+                started_at=began,
+                input=state.config,
+            )
+            self.runs.append(self._open)
+        return self._open
+
+    def _close(self, began: datetime, at: datetime, status: StepStatus) -> StepRun:
+        run = self._just_closed = self.attempt(began)
+        run.status, run.ended_at, self._open = status, at, None
+        return run
+
+    def _witness(self, result: tuple[str, Json] | Failure) -> None:
+        state, run = self.state, self._just_closed
+        if run is None or (run.node, run.visit) != (state.node, state.visit):
+            run = self._close(state.now, state.now, StepStatus.COMPLETED)
+        if isinstance(result, Failure):
+            run.status, run.error = StepStatus.FAILED, result
+        else:
+            run.outcome, run.output = result
+
+    def _at_end_node(self) -> bool:
+        ending = self.state.ending
+        return ending is not None and (
+            ending.status is Status.COMPLETED
+            or (ending.failure is not None and ending.failure.code == FailureCode.ENDED_BY_GRAPH)
+        )
+
+
+def _mid(event: events.Event) -> bool:
+    return isinstance(event, events.CancelRequested | events.TimedOut) and event.mid_attempt

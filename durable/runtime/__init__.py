@@ -1,0 +1,1 @@
+"""Units of work: advance an instance, run an attempt, look for its events, commit."""

@@ -1,0 +1,218 @@
+"""One attempt: call a handler, watch over it, and report what came of it."""
+
+import asyncio
+import inspect
+import logging
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import anyio.to_thread
+from opentelemetry import context, trace
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from durable import payloads
+from durable.graph.failures import FailureCode
+from durable.machine import events
+from durable.machine.records import Phase
+from durable.runtime import reports, tracing
+from durable.runtime.host import LiveHost
+from durable.runtime.outages import persist
+from durable.steps.annotations import explain
+from durable.steps.context import Context, visit_scope
+from durable.steps.results import Fail, Retry
+from durable.steps.step_types import Function, StepType
+from durable.store import markers
+
+if TYPE_CHECKING:
+    from durable.runtime.run import Run
+
+log = logging.getLogger("durable.worker")
+
+
+class Attempt:
+    """Runs the attempt that a run's state describes."""
+
+    __slots__ = (
+        "_began",
+        "_host",
+        "_run",
+        "_span",
+        "_wakeup",
+        "expires",
+        "step_type",
+        "task",
+    )
+
+    def __init__(self, run: "Run", step_type: StepType[..., Any]) -> None:
+        self._run = run
+        self.step_type = step_type
+        self._began = run.engine.clock.now()
+        timeout = run.program.steps[run.state.node].node.timeout
+        self.expires = monotonic() + (timeout.seconds if timeout else step_type.options.timeout)
+        self.task: asyncio.Task[object] | None = None
+        self._span: trace.Span | None = None
+        self._wakeup: asyncio.Future[None] | None = None
+        self._host = LiveHost(run, self.expires)
+
+    async def run(self) -> events.Event | None:
+        """Return the attempt's report, or None if the lease was lost."""
+        run, report = self._run, None
+        try:
+            call = self._bind()
+        except Fail as error:
+            return self._failed(error)
+        if call is None:
+            return await self._cleaned_up(None)
+        function, arguments = call
+        if not self.step_type.options.effects:
+            return await self._report(await self._call(function, arguments))
+
+        if run.trace:
+            self._span = run.trace.start_attempt(run.state, self.step_type.key)
+        # A task of its own, so that a handler which ignores cancellation can be left behind.
+        task = self.task = asyncio.create_task(self._call(function, arguments))
+        try:
+            await asyncio.sleep(0)  # A handler that never suspends then costs no timer.
+            report = await (self._report(task.result()) if task.done() else self._watch(function))
+        finally:
+            self._host.closed = True
+            if not task.done():
+                run.engine.leave_behind(task)
+            if self._span:
+                tracing.end_attempt(self._span, report)
+        return report
+
+    def nudge(self, *_: object) -> None:
+        """Have the attempt look again at its handler, its run and the time."""
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
+
+    def _bind(self) -> tuple[Function, tuple[object, ...]] | None:
+        """Choose the function and its arguments. None means that there is no cancel hook to run."""
+        state, step_type = self._run.state, self.step_type
+        work, extra = state.work, None
+        assert work is not None
+        function: Function | None = step_type.handler
+        if work.phase is Phase.CANCEL:
+            function = step_type.on_cancel
+            if function is None:
+                return None
+            if state.abandoned and state.abandoned.parking:
+                extra = payloads.copy(state.abandoned.parking.state)
+        elif signal := work.signal:
+            function = step_type.on_resume
+            extra = replace(
+                signal, payload=payloads.copy(signal.payload), state=payloads.copy(signal.state)
+            )
+        if function is None:
+            raise Fail(FailureCode.INVALID_CONFIG, f"{step_type.key} has lost its resume function.")
+
+        ctx = Context(self._host, self._run.program, state)
+        if function.takes < 2 or function.skips_config:
+            return function, (ctx, extra)[: function.takes]
+        try:
+            adapter = function.config
+            config = (adapter.validate_json if adapter else payloads.decode)(to_json(state.config))
+        except Exception as error:
+            if work.phase is Phase.CANCEL:
+                return None  # The handler was refused this config too, so it took nothing.
+            cause = explain(error, "config") if isinstance(error, ValidationError) else repr(error)
+            raise Fail(FailureCode.INVALID_CONFIG, cause) from None
+        return function, (ctx, config, extra)[: function.takes]
+
+    async def _call(self, function: Function, arguments: tuple[object, ...]) -> object:
+        """Return what the function returns, or what it raises, as `_Raised`."""
+        if self._span:
+            context.attach(trace.set_span_in_context(self._span))  # For this task alone.
+        try:
+            if not function.threaded:
+                return await function.call(*arguments)
+            result = await anyio.to_thread.run_sync(
+                function.call, *arguments, abandon_on_cancel=True, limiter=self._run.engine.threads
+            )
+            # A plain `def` that wraps an async function, as many decorators do.
+            return await result if inspect.isawaitable(result) else result
+        except BaseException as error:  # Even sys.exit() fails only its own step.
+            return _Raised(error)
+
+    async def _watch(self, function: Function) -> events.Event | None:
+        run, task, loop = self._run, self.task, asyncio.get_running_loop()
+        assert task is not None
+        task.add_done_callback(self.nudge)
+        interrupted = False
+        while not task.done():
+            if not run.held:
+                return None
+            if run.engine.evicting:
+                return self._interrupted(events.Interruption.SHUTDOWN)
+            remaining = self.expires - monotonic()
+            if remaining <= 0:
+                message = "The attempt outlasted its timeout. The node's `timeout` raises that."
+                return self._failed(Retry(FailureCode.STEP_TIMEOUT, message))
+            # A thread cannot be interrupted, and its result is worth having: wait for it.
+            if run.stop_if_asked(mid_attempt=True) and not function.threaded:
+                interrupted = task.cancel()
+            if run.state.deadline:
+                remaining = min(remaining, (run.state.deadline - self._host.now()).total_seconds())
+            self._wakeup = loop.create_future()
+            alarm = loop.call_later(max(remaining, 0.001), self.nudge)
+            try:
+                await self._wakeup
+            finally:
+                alarm.cancel()
+        result = task.result()
+        error = result.error if isinstance(result, _Raised) else None
+        if interrupted and isinstance(error, asyncio.CancelledError):
+            return self._interrupted(events.Interruption.ABANDONED)
+        return await self._report(result)
+
+    async def _report(self, result: object) -> events.Event:
+        run = self._run
+        if isinstance(result, _Raised):
+            return self._failed(result.error)
+        if run.state.abandoned:
+            return await self._cleaned_up(self._began)
+        try:
+            return reports.of_result(
+                result, self.step_type, run.program, run.state, self._began, self._host.now()
+            )
+        except Fail as error:
+            return self._failed(error)
+        except Exception as error:  # From the user's own code, such as a model's serializer.
+            return self._failed(Fail(FailureCode.INVALID_OUTPUT, repr(error)))
+
+    def _failed(self, error: BaseException) -> events.StepFailed:
+        run = self._run
+        report = reports.of_error(
+            error, self.step_type, run.program, run.state, self._began, self._host.now()
+        )
+        log.warning(
+            "%s failed with %s: %s",
+            self.step_type.key,
+            report.failure.code,
+            report.failure.message,
+            exc_info=error if report.traceback else None,
+            extra=run.log_fields(),
+        )
+        return report
+
+    def _interrupted(self, cause: events.Interruption) -> events.StepInterrupted:
+        return events.StepInterrupted(self._host.now(), self._run.state.node, self._began, cause)
+
+    async def _cleaned_up(self, began: datetime | None) -> events.CleanedUp:
+        run, state = self._run, self._run.state
+        # The commit before this attempt fenced the visit's handler, so the answer is final.
+        scope = visit_scope(state.node, state.visit, state.restarts, Phase.RUN)
+        effects = self.step_type.options.effects and await persist(
+            partial(markers.has_effects, run.engine.db, run.id, scope)
+        )
+        return events.CleanedUp(self._host.now(), state.node, began, effects)
+
+
+@dataclass(frozen=True, slots=True)
+class _Raised:
+    error: BaseException

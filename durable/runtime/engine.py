@@ -1,0 +1,278 @@
+"""What the runs of one process share, and its hold on them. Workers and inline runs use this."""
+
+import asyncio
+import contextvars
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import anyio
+import anyio.to_thread
+
+from durable.errors import DurableError
+from durable.runtime import tracing
+from durable.runtime.batching import Batcher
+from durable.runtime.clock import DatabaseClock
+from durable.runtime.committer import Committer
+from durable.runtime.heartbeat import Blocker, Heartbeat
+from durable.runtime.isolation import Gate
+from durable.runtime.lookout import Lookout
+from durable.runtime.outages import persist
+from durable.runtime.programs import Programs
+from durable.runtime.run import Run, open_run
+from durable.runtime.service import Service
+from durable.steps.app import App
+from durable.steps.step_types import DEFAULT_TIMEOUT
+from durable.steps.waiting import BUILT_IN
+from durable.store import claims, hints, instances, leases, queue, schema
+from durable.store.database import FIXED_PLANS, Database
+from durable.store.hints import Hint, HintSender
+from durable.store.location import Location
+from durable.store.markers import OnceConnection
+
+if TYPE_CHECKING:
+    from durable.client.client import Client
+
+log = logging.getLogger("durable.worker")
+
+DEFAULT_LEASE = 10.0
+DEFAULT_ONCE_CONNECTIONS = 10
+
+_STATEMENT_SECONDS = 60  # Past this, the connection is taken for dead and the statement resent.
+_UPKEEP_SECONDS = 1
+_STRAY_SECONDS = 2  # Longer than any claim takes to come back and begin.
+_LAST_COMMIT_SECONDS = 5
+
+
+class Engine:
+    """Runs the instances that are claimed through it, under one lease."""
+
+    def __init__(
+        self,
+        app: App,
+        location: Location,
+        client: "Client",
+        *,
+        queues: Collection[str] | None = None,
+        lease: float = DEFAULT_LEASE,
+        threads: int = 200,
+        once_connections: int = DEFAULT_ONCE_CONNECTIONS,
+        lingers: bool = False,
+        claims_work: bool = False,
+    ) -> None:
+        """With `lingers`, an instance that waits is kept here instead of being let go."""
+        self.id = str(uuid4())
+        self.client = client
+        self.deps: Any = None
+        self.lingers = lingers
+        served = {
+            key: step_type
+            for key, step_type in app.step_types.items()
+            if queues is None or step_type.options.queue in queues
+        }
+        self.step_types = BUILT_IN | served
+        self.draining = False
+        self.evicting = False
+        self.crowded = False
+        """Whether ready work may be waiting for a slot here."""
+        self.on_slot_freed: Callable[[], None] = lambda: None
+
+        self.db = Database(location, size=6, settings=FIXED_PLANS, timeout=_STATEMENT_SECONDS)
+        self.once_db = Database(
+            location, size=once_connections, settings="", connection_class=OnceConnection
+        )
+        self.clock = DatabaseClock()
+        self.programs = Programs(self.db)
+        self.committer = Committer(self.db, self.clock)
+        self.lookout = Lookout(self.db, self.clock)
+        self.gate = Gate()
+        self.threads = anyio.CapacityLimiter(threads)
+
+        self._app = app
+        self._services: Mapping[Hint, Service] = {}
+        self._hints = HintSender(self.db)
+        self._traces = Batcher(self._store_traces)
+        name = f"{socket.gethostname()}:{os.getpid()}"
+        self._lanes = ["", *served] if claims_work else []
+        self._registration = leases.Registration(self.id, name, lease, self._lanes)
+        self.heartbeat = Heartbeat(location, self._registration, self._blocker)
+        self._context = contextvars.Context()
+        self._tasks: dict[tuple[str, int], asyncio.Task[None]] = {}
+        self._runs: set[Run] = set()
+        self._left_behind: set[asyncio.Task[Any]] = set()
+        self._strays: dict[tuple[str, int], float] = {}
+
+    @property
+    def load(self) -> int:
+        """How many instances are running here."""
+        return len(self._tasks)
+
+    @asynccontextmanager
+    async def running(self, services: Mapping[Hint, Service], grace: float) -> AsyncIterator[None]:
+        """Enter the app's lifespan, hold a lease, and run services, each woken by its hint.
+
+        On leaving, running attempts get `grace` seconds to finish, and every instance is let go.
+        """
+        self._services = {Hint.HELD: Service("lease", self._keep_up), **services}
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._disconnect)
+            await schema.check_schema(self.db)
+            self.deps = await stack.enter_async_context(self._app.dependencies())
+            self._context = contextvars.copy_context()
+            await leases.renew(self.db, self._registration)
+            self.heartbeat.start()
+            stack.push_async_callback(self._resign)
+            async with anyio.create_task_group() as group:
+                for service in self._services.values():
+                    group.start_soon(service.run)
+                group.start_soon(hints.listen, self.db, list(self._services), self._heard)
+                try:
+                    yield
+                finally:
+                    await self._drain(grace)
+                    group.cancel_scope.cancel()
+
+    async def claim(self, most: int, first_owner: str) -> list[claims.Claim]:
+        """Take ready instances and begin running them."""
+        asked_at = monotonic()
+        claimed = await claims.claim(self.db, self.id, self._lanes, most, first_owner)
+        self._begin(claimed, asked_at)
+        return claimed
+
+    async def claim_one(self, instance_id: str) -> asyncio.Task[None] | None:
+        """Take one instance, if no other worker holds it, and return the task that runs it."""
+        asked_at = monotonic()
+        claim = await claims.claim_one(self.db, self.id, instance_id)
+        if claim is None:
+            return None
+        self._begin([claim], asked_at)
+        return self._tasks[claim.id, claim.epoch]
+
+    def evict(self) -> None:
+        """Interrupt every running attempt. None of them spends a retry."""
+        self.evicting = True
+        for run in self._runs:
+            run.nudge()
+
+    def hint(self, hint: Hint, instance_id: str | None = None) -> None:
+        """Tell this process and the others that something is worth a look."""
+        self._hints.send(hint, instance_id)
+        self._heard(hint)
+
+    def leave_behind(self, task: asyncio.Task[Any]) -> None:
+        """Cancel a handler whose attempt is over, without waiting for it to comply."""
+        task.cancel()
+        self._left_behind.add(task)
+        task.add_done_callback(self._left_behind.discard)
+
+    async def give_trace(self, instance_id: str, definition: str) -> str | None:
+        """Begin the trace of an instance whose starter was not tracing."""
+        if parent := tracing.start_trace(definition, instance_id, under_caller=False):
+            await persist(partial(self._traces.submit, (instance_id, parent)))
+        return parent
+
+    def _heard(self, hint: Hint, instance_ids: object = None) -> None:
+        if service := self._services.get(hint):
+            service.wake()
+
+    def _begin(self, claimed: list[claims.Claim], asked_at: float) -> None:
+        if claimed:
+            self.clock.observe(claimed[0].now, asked_at)
+        for claim in claimed:
+            self._tasks[claim.id, claim.epoch] = asyncio.create_task(
+                self._advance(claim), context=self._context.copy()
+            )
+
+    async def _advance(self, claim: claims.Claim) -> None:
+        run = None
+        try:
+            run = await open_run(self, claim)
+            self._runs.add(run)
+            await run.advance()
+        except Exception:
+            # It is now a stray, which upkeep hands back, so it is tried again at a gentle pace.
+            log.exception("The instance could not be run.", extra={"instance_id": claim.id})
+        finally:
+            self._runs.discard(run)
+            del self._tasks[claim.id, claim.epoch]
+            self.on_slot_freed()
+
+    async def _keep_up(self) -> float:
+        """Square what runs here with what the database says, and take back dead workers' work."""
+        runs = list(self._runs)
+        held = await queue.held_by(self.db, self.id)
+        for run in runs:
+            hold = held.get(run.id)
+            if hold is None or hold.epoch != run.epoch:
+                run.held = False
+            else:
+                run.cancellation = run.cancellation or hold.cancellation
+            if run.cancellation or not run.held:
+                run.nudge()
+
+        now = monotonic()
+        idle = [(h.id, h.epoch) for h in held.values() if (h.id, h.epoch) not in self._tasks]
+        self._strays = {key: self._strays.get(key, now) for key in idle}
+        if old := [held[id] for (id, _), at in self._strays.items() if now - at > _STRAY_SECONDS]:
+            await queue.give_back(self.db, old)
+            self.hint(Hint.WORK)
+
+        if reclaimed := await leases.reap(self.db, self.heartbeat.connected_for):
+            log.warning("Took back %d instances from a worker whose lease lapsed.", reclaimed)
+            self.hint(Hint.WORK)
+        return _UPKEEP_SECONDS
+
+    def _blocker(self) -> Blocker:
+        """Name what holds up the loop. This is called from the heartbeat's thread."""
+        attempts = [(run, a) for run in list(self._runs) if (a := run.attempt) and a.task]
+        for run, attempt in attempts:
+            if attempt.task and attempt.task is asyncio.current_task(attempt.task.get_loop()):
+                return Blocker(
+                    f"The step {attempt.step_type.key}", attempt.expires, run.log_fields()
+                )
+        latest = max((a.expires for _, a in attempts), default=monotonic() + DEFAULT_TIMEOUT)
+        return Blocker("Some code", latest, {})
+
+    async def _drain(self, grace: float) -> None:
+        self.draining = True
+        await self._until_idle(grace)
+        self.evict()
+        await self._until_idle(_LAST_COMMIT_SECONDS)
+        if self._left_behind:  # A moment for their `finally` blocks, while `deps` still stands.
+            await asyncio.wait(self._left_behind, timeout=1)
+
+    async def _until_idle(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            while self._tasks:
+                await asyncio.wait(self._tasks.values())
+
+    async def _store_traces(self, traces: list[tuple[str, str]]) -> list[None]:
+        await instances.set_traces(self.db, traces)
+        return [None] * len(traces)
+
+    async def _resign(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await anyio.to_thread.run_sync(self.heartbeat.stop)
+        try:
+            with anyio.move_on_after(_LAST_COMMIT_SECONDS):
+                # Only a claim whose reply never came can be left, unless the drain ran out of time.
+                if not self._tasks and (held := await queue.held_by(self.db, self.id)):
+                    await queue.give_back(self.db, list(held.values()))
+                await leases.resign(self.db, self.id)
+        except DurableError as error:
+            log.warning("%s The lease will lapse by itself.", error)
+
+    async def _disconnect(self) -> None:
+        self.committer.close()
+        self.lookout.close()
+        self._traces.close()
+        await self._hints.flush()
+        await self.once_db.close()
+        await self.db.close()

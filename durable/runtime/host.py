@@ -1,0 +1,94 @@
+"""What a handler's context reaches: the stores behind `once`, `progress` and `outputs`."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from datetime import datetime
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from durable import payloads
+from durable.graph.failures import FailureCode
+from durable.machine.records import Phase
+from durable.machine.step_runs import StepStatus, step_runs
+from durable.runtime.outages import persist
+from durable.steps.results import Fail
+from durable.store import histories, markers
+
+if TYPE_CHECKING:
+    from durable.client.client import Client
+    from durable.runtime.run import Run
+
+_inside_once: ContextVar[bool] = ContextVar("inside_once", default=False)
+
+
+class LiveHost:
+    """The `Host` of one attempt. Once `closed`, or fenced in the database, it records nothing."""
+
+    __slots__ = ("_expires", "_run", "_seq", "closed")
+
+    def __init__(self, run: "Run", expires: float) -> None:
+        self._run = run
+        self._seq = run.seq
+        self._expires = expires
+        self.closed = False
+
+    @property
+    def client(self) -> "Client":
+        return self._run.engine.client
+
+    @property
+    def deps(self) -> Any:
+        return self._run.engine.deps
+
+    def now(self) -> datetime:
+        return self._run.engine.clock.now()
+
+    def checkpoint(self, scope: str) -> str | None:
+        saved = self._run.checkpoint
+        return saved[1] if saved and saved[0] == scope else None
+
+    async def progress(self, scope: str, value: str) -> None:
+        run = self._run
+        await persist(lambda: markers.save_checkpoint(run.engine.db, self._fence(), scope, value))
+        run.checkpoint = scope, value
+
+    async def once(self, scope: str, name: str, effect: Callable[[Any], Awaitable[str]]) -> str:
+        if _inside_once.get():
+            message = f'once("{name}") was called inside another once. Use the outer one\'s `db`.'
+            raise Fail(FailureCode.INVALID_CONFIG, message)
+        engine, token = self._run.engine, _inside_once.set(True)
+        try:
+            return await persist(
+                lambda: markers.once(
+                    engine.once_db,
+                    self._fence(),
+                    scope,
+                    name,
+                    effect,
+                    worker_id=engine.id,
+                    patience=self._expires - monotonic() + 1,
+                )
+            )
+        finally:
+            _inside_once.reset(token)
+
+    async def recall(self, scope: str, name: str) -> str | None:
+        return await persist(
+            partial(markers.recall, self._run.engine.db, self._run.id, scope, name)
+        )
+
+    async def outputs(self, node: str) -> list[payloads.Json]:
+        run = self._run
+        stored = await persist(partial(histories.load, run.engine.db, run.id, whole=True))
+        return [
+            step.output
+            for step in step_runs(run.program, stored.events if stored else [])
+            if (step.node, step.phase, step.status) == (node, Phase.RUN, StepStatus.COMPLETED)
+        ]
+
+    def _fence(self) -> markers.Fence:
+        fence = markers.Fence(self._run.id, self._run.epoch, self._seq)
+        if self.closed:
+            raise fence.lost()
+        return fence

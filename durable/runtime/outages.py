@@ -1,0 +1,42 @@
+"""Riding out the times when the database is away."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from time import monotonic
+from typing import TypeVar
+
+from durable.errors import DatabaseUnavailable
+
+T = TypeVar("T")
+
+log = logging.getLogger("durable.worker")
+
+_QUIET_SECONDS = 5
+_last_reported = float("-inf")
+
+
+def pauses() -> Iterator[float]:
+    """Yield the seconds to pause between tries: brief at first, and never over half a second."""
+    yield from (0.002, 0.01, 0.05, 0.2)
+    while True:
+        yield 0.5
+
+
+def report(error: DatabaseUnavailable) -> None:
+    """Log an outage, but not once for every instance that meets it."""
+    global _last_reported
+    if monotonic() - _last_reported > _QUIET_SECONDS:
+        _last_reported = monotonic()
+        log.warning("%s Trying again.", error)
+
+
+async def persist(call: Callable[[], Awaitable[T]]) -> T:
+    """Make a call that is safe to repeat, again and again until the database answers it."""
+    delays = pauses()
+    while True:
+        try:
+            return await call()
+        except DatabaseUnavailable as error:
+            report(error)
+        await asyncio.sleep(next(delays))

@@ -1,0 +1,57 @@
+"""Compiled versions. A version never changes, so each is compiled once in a process."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from durable.graph.inputs import compile_inputs
+from durable.graph.model import parse_graph
+from durable.machine.program import Program, compile_graph
+from durable.payloads import Json
+from durable.store import definitions
+from durable.store.database import Connection, Database
+
+_MOST_KEPT = 1_000
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A stored version, ready to run."""
+
+    id: int
+    definition: str
+    number: int
+    graph: Json
+    program: Program
+
+    @cached_property
+    def check_input(self) -> Callable[[Json], None]:
+        """Raises `InvalidInput` unless its argument is what the trigger declares."""
+        return compile_inputs(self.program.trigger.config)
+
+
+class Programs:
+    """A bounded cache of compiled versions."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._compiled: dict[int, Compiled] = {}
+        self._loading = asyncio.Lock()
+
+    async def get(self, version_id: int, conn: "Connection | None" = None) -> Compiled:
+        """Return a version, loading it if need be."""
+        if compiled := self._compiled.get(version_id):
+            return compiled
+        if conn:  # It must not queue behind a load that is waiting for a connection.
+            return await self._load(version_id, conn)
+        async with self._loading:  # A claim brings many instances of a version at once.
+            return self._compiled.get(version_id) or await self._load(version_id, None)
+
+    async def _load(self, version_id: int, conn: "Connection | None") -> Compiled:
+        key, number, graph = await definitions.load_version(self._db, version_id, conn)
+        compiled = Compiled(version_id, key, number, graph, compile_graph(parse_graph(graph)))
+        if len(self._compiled) >= _MOST_KEPT:
+            del self._compiled[next(iter(self._compiled))]
+        self._compiled[version_id] = compiled
+        return compiled

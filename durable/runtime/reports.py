@@ -1,0 +1,100 @@
+"""What a handler returned or raised, as an event of the history."""
+
+import random
+import traceback
+from datetime import datetime, timedelta
+from enum import Enum
+from typing import Any
+
+from durable import payloads
+from durable.errors import InvalidInput
+from durable.graph.failures import FailureCode
+from durable.graph.retries import policy_in_force
+from durable.machine import events
+from durable.machine.program import Program
+from durable.machine.records import Failure
+from durable.machine.state import State
+from durable.runtime.parking import park
+from durable.steps.context import unstorable
+from durable.steps.results import Done, Fail, Retry, Wait
+from durable.steps.step_types import StepType
+
+_LONGEST_BACKOFF = timedelta(days=36_500).total_seconds()
+
+
+def of_result(
+    result: object,
+    step_type: StepType[..., Any],
+    program: Program,
+    state: State,
+    began: datetime,
+    now: datetime,
+) -> events.StepCompleted | events.StepParked:
+    """Raises `Fail` if the result cannot be recorded: trying again would give the same."""
+    if isinstance(result, Wait):
+        if step_type.on_resume is None:
+            name = getattr(step_type, "__name__", "handler")
+            message = f"{step_type.key} returned Wait, but has no @{name}.resume function."
+            raise Fail(FailureCode.INVALID_OUTPUT, message)
+        try:
+            return events.StepParked(now, state.node, began, park(result, program, state, now))
+        except ValueError as error:
+            code = (
+                FailureCode.INVALID_OUTPUT
+                if step_type.options.effects
+                else FailureCode.INVALID_CONFIG
+            )
+            raise Fail(code, str(error)) from None
+    try:
+        outcome, output = "next", result
+        if isinstance(result, Done):
+            outcome = payloads.check_name(payloads.to_payload(result.outcome, "outcome"), "outcome")
+            output = result.output
+        # A built-in only wraps values that were checked on the way in, and may be at the limit.
+        if step_type.options.effects:
+            output = payloads.to_payload(output, "output")
+    except InvalidInput as error:
+        raise unstorable(error) from None
+    return events.StepCompleted(now, state.node, began, outcome, output)
+
+
+def of_error(
+    error: BaseException,
+    step_type: StepType[..., Any],
+    program: Program,
+    state: State,
+    began: datetime,
+    now: datetime,
+) -> events.StepFailed:
+    """This always succeeds, whatever the error holds."""
+    if isinstance(error, Fail):
+        return events.StepFailed(now, state.node, began, _failure(error, _details(error.details)))
+
+    assert state.work is not None
+    node = program.steps[state.node].node
+    policy = policy_in_force(node.retry, step_type.options.retry, program.retry)
+    if isinstance(error, Retry):
+        failure, after, counts, stack = _failure(error, None), error.after, bool(error.counts), None
+    else:
+        message = "".join(traceback.format_exception_only(error)).strip()
+        failure = Failure(FailureCode.EXCEPTION, payloads.storable(message))
+        after, counts = None, True
+        stack = payloads.storable("".join(traceback.format_exception(error)))
+    if after is None:
+        after = policy.delay(state.work.failures + 1, random.random())
+    backoff = events.Backoff(policy, now + timedelta(seconds=min(after, _LONGEST_BACKOFF)), counts)
+    return events.StepFailed(now, state.node, began, failure, backoff, stack)
+
+
+def _failure(error: Fail | Retry, details: payloads.Json) -> Failure:
+    # The code is also kept in a text column of its own, which cannot hold NUL.
+    code = error.code.value if isinstance(error.code, Enum) else error.code
+    code = payloads.storable(str(code), 200).replace("\0", "\\0")
+    return Failure(code or FailureCode.EXCEPTION, payloads.storable(str(error.message)), details)
+
+
+def _details(details: object) -> payloads.Json:
+    try:
+        return payloads.to_payload(details, "details")
+    except Exception as error:
+        return {"unrecorded": payloads.storable(str(error))}

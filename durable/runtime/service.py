@@ -1,0 +1,43 @@
+"""The loop that every background duty runs in."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+from durable.runtime.outages import persist
+
+log = logging.getLogger("durable.worker")
+
+POLL_SECONDS = 0.5
+"""How long work can lie unseen when the hint for it is lost, or was never sent."""
+
+
+class Service:
+    """A loop that does one pass of some work, then rests until it is due or woken."""
+
+    def __init__(self, name: str, one_pass: Callable[[], Awaitable[float]]) -> None:
+        self._name = name
+        self._one_pass = one_pass
+        self._woken = asyncio.Event()
+
+    def wake(self) -> None:
+        """Have the next pass begin now, or straight after the one in progress."""
+        self._woken.set()
+
+    async def run(self) -> NoReturn:
+        """Loop until cancelled. Each pass returns the seconds to rest."""
+        loop = asyncio.get_running_loop()
+        while True:
+            self._woken.clear()
+            try:
+                rest = await persist(self._one_pass)
+            except Exception:
+                log.exception("The %s service failed. It will try again.", self._name)
+                await asyncio.sleep(1)
+                continue
+            alarm = loop.call_later(rest, self._woken.set)
+            try:
+                await self._woken.wait()
+            finally:
+                alarm.cancel()

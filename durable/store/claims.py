@@ -1,0 +1,123 @@
+"""Taking instances from the queue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from durable.store import histories
+from durable.store.database import Database, Row
+
+_LEASE_IS_LIVE = """
+EXISTS (SELECT FROM durable.workers WHERE id = $1 AND renewed_at + lease > clock_timestamp())
+"""
+
+_TAKE_CHOSEN = f"""
+taken AS (
+    UPDATE durable.queue q SET worker_id = $1, ready_at = NULL, epoch = nextval('durable.epochs')
+    FROM chosen WHERE q.instance_id = ANY(ARRAY[chosen.instance_id])
+    RETURNING q.*, chosen.turn
+)
+SELECT t.epoch, t.seq, t.mail, t.orphaned, t.cancellation, durable.now() AS now,
+       c.scope AS checkpoint_scope, c.value AS checkpoint, {histories.COLUMNS}
+FROM taken t
+CROSS JOIN LATERAL (SELECT * FROM durable.instances WHERE id = t.instance_id OFFSET 0) i
+LEFT JOIN LATERAL (
+    SELECT * FROM durable.snapshots WHERE t.seq > 1 AND instance_id = t.instance_id OFFSET 0
+) s ON true
+LEFT JOIN LATERAL (
+    SELECT * FROM durable.checkpoints WHERE instance_id = t.instance_id OFFSET 0
+) c ON true
+ORDER BY t.turn
+"""
+
+# A lane is one owner's ready work for one step type. `lanes` hops from each to the next along
+# the index, so the cost follows the number of lanes and not the backlog, served or unserved.
+# Owners then take turns; each one's work goes by priority, started before new, and due time.
+_CLAIM = f"""
+WITH RECURSIVE lanes (owner, step_type, served, last_served, owners) AS (
+    (SELECT owner, step_type, step_type = ANY($2), CASE WHEN step_type = ANY($2) THEN owner END,
+            (step_type = ANY($2))::integer
+     FROM durable.queue WHERE ready_at IS NOT NULL AND owner >= $4 AND {_LEASE_IS_LIVE}
+     ORDER BY owner, step_type LIMIT 1)
+    UNION ALL
+    SELECT n.owner, n.step_type, n.served, CASE WHEN n.served THEN n.owner ELSE l.last_served END,
+           l.owners + (n.served AND n.owner IS DISTINCT FROM l.last_served)::integer
+    FROM lanes l CROSS JOIN LATERAL (
+        SELECT owner, step_type, step_type = ANY($2) AS served FROM durable.queue
+        WHERE ready_at IS NOT NULL AND (owner, step_type) > (l.owner, l.step_type)
+        ORDER BY owner, step_type LIMIT 1
+    ) n
+    WHERE l.owners <= $3
+), locked AS MATERIALIZED (
+    SELECT l.owners, q.* FROM lanes l CROSS JOIN LATERAL (
+        SELECT instance_id, priority, started, ready_at FROM durable.queue
+        WHERE ready_at IS NOT NULL AND owner = l.owner AND step_type = l.step_type
+        ORDER BY priority DESC, started DESC, ready_at
+        LIMIT (SELECT ceil($3::numeric / greatest(max(owners), 1)) FROM lanes)
+        FOR UPDATE SKIP LOCKED
+    ) q
+    WHERE l.served AND l.owners <= $3
+), chosen AS MATERIALIZED (
+    SELECT instance_id, row_number() OVER (ORDER BY place, owners) AS turn FROM (
+        SELECT instance_id, owners, row_number() OVER (
+            PARTITION BY owners ORDER BY priority DESC, started DESC, ready_at) AS place
+        FROM locked
+    ) ranked
+    ORDER BY place, owners LIMIT $3
+), {_TAKE_CHOSEN}
+"""
+
+_CLAIM_ONE = f"""
+WITH chosen AS MATERIALIZED (
+    SELECT instance_id, 1 AS turn FROM durable.queue
+    WHERE instance_id = $2 AND coalesce(worker_id, $1) = $1 AND {_LEASE_IS_LIVE}
+    FOR UPDATE
+), {_TAKE_CHOSEN}
+"""
+
+
+@dataclass(slots=True)
+class Claim:
+    """An instance that a worker now holds. Its history stays encoded until it is run."""
+
+    id: str
+    owner: str
+    epoch: int
+    seq: int
+    mail: int
+    orphaned: bool
+    cancellation: str | None
+    checkpoint: tuple[str, str] | None
+    """The scope that it was saved in, and its encoded value."""
+    now: datetime
+    row: Row
+
+
+async def claim(
+    db: Database, worker_id: str, step_types: Sequence[str], most: int, first_owner: str
+) -> list[Claim]:
+    """Take up to `most` instances that need one of `step_types`, from `first_owner` onwards."""
+    rows = await db.fetch(_CLAIM, worker_id, step_types, most, first_owner)
+    return [_read(row) for row in rows]
+
+
+async def claim_one(db: Database, worker_id: str, instance_id: str) -> Claim | None:
+    """Take one instance, ready or asleep, unless it has ended or another worker holds it."""
+    rows = await db.fetch(_CLAIM_ONE, worker_id, instance_id)
+    return _read(rows[0]) if rows else None
+
+
+def _read(row: Row) -> Claim:
+    checkpoint = row["checkpoint"]
+    return Claim(
+        id=row["id"],
+        owner=row["owner"],
+        epoch=row["epoch"],
+        seq=row["seq"],
+        mail=row["mail"],
+        orphaned=row["orphaned"],
+        cancellation=row["cancellation"],
+        checkpoint=None if checkpoint is None else (row["checkpoint_scope"], checkpoint),
+        now=row["now"],
+        row=row,
+    )

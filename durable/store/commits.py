@@ -1,0 +1,142 @@
+"""The one fenced commit: every change to a live instance goes through this statement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from durable import payloads
+from durable.machine.records import Ending
+from durable.store.database import Connection, Database
+from durable.store.waits import WaitRow
+
+# Every data-changing part runs whether or not the fence matched, so each is driven by `fenced`.
+_COMMIT = """
+WITH fenced AS MATERIALIZED (
+    SELECT b.*, q.owner, q.mail AS current_mail, q.cancellation
+    FROM unnest(
+        $1::uuid[], $2::bigint[], $3::integer[], $4::integer[], $5::text[], $6::text[],
+        $7::boolean[], $8::text[], $9::integer[], $10::text[], $11::text[], $12::bigint[],
+        $13::text[], $14::text[], $15::text[], $16::text[]
+    ) WITH ORDINALITY AS b (
+        id, epoch, seq, new_seq, events, node, waiting, move, mail, step_type, waits, consumed,
+        snapshot, status, failure_code, ending, position)
+    CROSS JOIN LATERAL (
+        SELECT owner, mail, cancellation FROM durable.queue
+        WHERE instance_id = b.id AND epoch = b.epoch AND seq = b.seq
+          AND mail = coalesce(b.mail, mail)
+        FOR UPDATE SKIP LOCKED
+    ) q
+), appended AS (
+    INSERT INTO durable.history (instance_id, seq, events)
+    SELECT id, seq, events FROM fenced WHERE events IS NOT NULL
+), moved AS (
+    UPDATE durable.queue q SET
+        seq = f.new_seq, node = f.node, waiting = f.waiting, orphaned = false,
+        started = q.started OR f.move <> 'keep',
+        step_type = coalesce(f.step_type, q.step_type),
+        worker_id = CASE WHEN f.move = 'keep' THEN q.worker_id END,
+        epoch = CASE WHEN f.move = 'keep' THEN q.epoch ELSE nextval('durable.epochs') END,
+        ready_at = CASE WHEN f.move = 'requeue' THEN durable.now() END
+    FROM fenced f WHERE f.move <> 'end' AND q.instance_id = ANY(ARRAY[f.id])
+), dequeued AS (
+    DELETE FROM durable.queue
+    WHERE instance_id = ANY(ARRAY(SELECT id FROM fenced WHERE move = 'end'))
+), ended AS (
+    UPDATE durable.instances i SET
+        status = f.status, node = f.node, failure_code = f.failure_code, ending = f.ending,
+        last_seq = f.new_seq, ended_at = durable.now()
+    FROM fenced f WHERE f.move = 'end' AND i.id = ANY(ARRAY[f.id])
+), old_waits AS (
+    DELETE FROM durable.waits
+    WHERE instance_id = ANY(ARRAY(SELECT id FROM fenced WHERE waits IS NOT NULL))
+), new_waits AS (
+    INSERT INTO durable.waits (instance_id, owner, kind, due_at, any_worker, event, address)
+    SELECT f.id, f.owner, w.* FROM fenced f, json_to_recordset(f.waits::json)
+        AS w (kind text, due_at timestamptz, any_worker boolean, event text, address text)
+    WHERE f.waits <> '[]'
+), consumed AS (
+    INSERT INTO durable.consumptions (instance_id, event_id)
+    SELECT id, consumed FROM fenced WHERE consumed IS NOT NULL
+), snapshot AS (
+    INSERT INTO durable.snapshots (instance_id, seq, state)
+    SELECT id, new_seq, snapshot FROM fenced WHERE snapshot IS NOT NULL
+    ON CONFLICT (instance_id) DO UPDATE SET seq = excluded.seq, state = excluded.state
+)
+SELECT durable.now(), array_agg(position), array_agg(current_mail), array_agg(cancellation)
+FROM fenced
+"""
+
+
+class Move(StrEnum):
+    """What becomes of the lease."""
+
+    KEEP = "keep"
+    REQUEUE = "requeue"
+    SLEEP = "sleep"
+    END = "end"
+
+
+@dataclass(slots=True)
+class Commit:
+    """One instance's share of a commit. It applies only at this `epoch` and `seq`."""
+
+    id: str
+    epoch: int
+    seq: int
+    new_seq: int
+    events: str | None
+    node: str | None
+    waiting: bool = False
+    move: Move = Move.KEEP
+    mail: int | None = None
+    """If given, the commit applies only while the instance's counter still has this value."""
+    step_type: str | None = None
+    waits: Sequence[WaitRow] | None = None
+    """If given, these replace the instance's wait rows."""
+    consumed: int | None = None
+    snapshot: str | None = None
+    ending: Ending | None = None
+
+
+@dataclass(slots=True)
+class Inbox:
+    """What has arrived for an instance: its counter, and the encoded reason for a cancel."""
+
+    mail: int
+    cancellation: str | None
+
+
+async def commit(
+    db: Database, commits: Sequence[Commit], conn: "Connection | None" = None
+) -> tuple[datetime, list[Inbox | None]]:
+    """Apply a batch. Returns the database's time, and None for each commit that did not apply.
+
+    One does not apply if its fence has moved, mail has arrived, or its row is locked just now.
+    """
+    endings = [c.ending for c in commits]
+    ((now, positions, mails, cancellations),) = await db.fetch(
+        _COMMIT,
+        [c.id for c in commits],
+        [c.epoch for c in commits],
+        [c.seq for c in commits],
+        [c.new_seq for c in commits],
+        [c.events for c in commits],
+        [c.node for c in commits],
+        [c.waiting for c in commits],
+        [c.move for c in commits],
+        [c.mail for c in commits],
+        [c.step_type for c in commits],
+        [None if c.waits is None else payloads.encode(c.waits) for c in commits],
+        [c.consumed for c in commits],
+        [c.snapshot for c in commits],
+        [e and e.status for e in endings],
+        [e and e.failure and e.failure.code for e in endings],
+        [e and payloads.encode(e) for e in endings],
+        conn=conn,
+    )
+    inboxes: list[Inbox | None] = [None] * len(commits)
+    if positions:
+        for position, mail, cancellation in zip(positions, mails, cancellations, strict=True):
+            inboxes[position - 1] = Inbox(mail, cancellation)
+    return now, inboxes

@@ -1,0 +1,218 @@
+"""Connections to PostgreSQL, and the meaning of their failures."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import anyio.to_thread
+import asyncpg
+
+from durable.errors import ConfigurationError, DatabaseUnavailable, InvalidInput, SchemaMismatch
+from durable.store.location import LOCAL, Location
+
+if TYPE_CHECKING:
+    from asyncpg.pool import PoolConnectionProxy
+
+Connection: TypeAlias = "asyncpg.Connection[Any] | PoolConnectionProxy[Any]"
+Row: TypeAlias = asyncpg.Record
+
+CONNECT_SECONDS = 10
+
+OWN_STATEMENTS = "SET default_transaction_isolation = 'read committed'; SET jit = off;"
+"""Settings for connections that run only the library's SQL."""
+
+FIXED_PLANS = f"""{OWN_STATEMENTS}
+SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
+"""
+"""Settings for the engine's hot statements, each of which has one right plan at any table size."""
+
+_CONNECTION_FAILURES = (
+    OSError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.ReadOnlySQLTransactionError,  # A primary that has become a standby.
+    asyncpg.TargetServerAttributeNotMatched,
+)
+
+
+class Database:
+    """A pool that connects when it is first used."""
+
+    def __init__(
+        self,
+        location: Location,
+        *,
+        size: int = 10,
+        settings: str = OWN_STATEMENTS,
+        timeout: float | None = None,
+        connection_class: "type[asyncpg.Connection[Any]]" = asyncpg.Connection,
+    ) -> None:
+        self.location = location
+        self._size = size
+        self._settings = settings
+        self._timeout = timeout
+        self._connection_class = connection_class
+        self._pool: asyncpg.Pool[Any] | None = None
+        self._local_url: str | None = None
+        self._behind_pooler = False
+
+    def sql(self, statement: str) -> str:
+        """Point a statement at this database's schema."""
+        return _in_schema(statement, self.location.schema)
+
+    async def fetch(
+        self, statement: str, *args: object, conn: "Connection | None" = None
+    ) -> list[Row]:
+        """Run one statement, on `conn` if there is one."""
+        if conn is None:
+            async with self.connection() as pooled:
+                return await self.fetch(statement, *args, conn=pooled)
+        if not isinstance(conn, asyncpg.Connection):
+            raise InvalidInput(f"conn must be an asyncpg connection, not {type(conn).__name__}.")
+        with self.explaining(conn):
+            return await conn.fetch(self.sql(statement), *args)
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """Borrow a connection."""
+        if self._pool is None:
+            # With no minimum size this never suspends, so two callers cannot both get here.
+            self._pool = await asyncpg.create_pool(
+                min_size=0, max_size=self._size, connect=self._connect_for_pool, reset=_no_reset
+            )
+        pool = self._pool
+        conn = await pool.acquire()
+        try:
+            yield conn
+        except (DatabaseUnavailable, asyncio.CancelledError):
+            # Its state is unknown, and asking a server that may be unreachable could hang.
+            # Dropping it also rolls back whatever it had begun.
+            if not is_closed(conn):
+                conn.terminate()
+            raise
+        finally:
+            await pool.release(conn)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        """Borrow a connection, inside a transaction that commits at the end of the block."""
+        async with self.connection() as conn:
+            with self.explaining(conn):
+                async with conn.transaction(isolation="read_committed"):
+                    yield conn
+
+    async def connect(self) -> "asyncpg.Connection[Any]":
+        """Open a connection of its own, outside the pool."""
+        conn = await self._open()
+        if self._behind_pooler:
+            return conn
+        try:
+            with self.explaining(conn):
+                # A pooler makes up the process id that it greets a client with.
+                same = f"SELECT WHERE pg_backend_pid() = {conn.get_server_pid()}"
+                if await conn.execute(same) == "SELECT 1":
+                    if self._settings:
+                        await conn.execute(self._settings)
+                    return conn
+        except BaseException:
+            conn.terminate()
+            raise
+        # Session settings would leak to the pooler's other clients, and prepared statements
+        # would be looked for on the wrong server connection.
+        conn.terminate()
+        self._behind_pooler = True
+        return await self._open()
+
+    async def close(self) -> None:
+        """Close every pooled connection, in use or not."""
+        if self._pool is not None:
+            pool, self._pool = self._pool, None
+            try:
+                with anyio.move_on_after(1):
+                    await pool.close()
+            finally:
+                pool.terminate()
+
+    @contextmanager
+    def explaining(self, conn: Connection) -> Iterator[None]:
+        """Turn the driver's errors about the connection or the schema into the library's."""
+        try:
+            yield
+        except (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError):
+            raise self.missing_schema() from None
+        except asyncpg.InsufficientPrivilegeError as error:
+            raise ConfigurationError(
+                f"{self.location} refused: {error}. Grant this role the use of the schema "
+                f'"{self.location.schema}" and its tables, and CREATE on the database to migrate.'
+            ) from None
+        except Exception as error:
+            if isinstance(error, _CONNECTION_FAILURES) or is_closed(conn):
+                raise DatabaseUnavailable(
+                    f"The connection to {self.location} failed: {_cause(error)}."
+                ) from error
+            raise
+
+    def missing_schema(self) -> SchemaMismatch:
+        """Return the error for a database that has not been migrated."""
+        return SchemaMismatch(
+            f'The schema "{self.location.schema}" has no durable tables in {self.location}. '
+            "Create them with `durable migrate` or `await client.migrate()`."
+        )
+
+    async def _connect_for_pool(self, *_: object, **__: object) -> "asyncpg.Connection[Any]":
+        return await self.connect()
+
+    async def _open(self) -> "asyncpg.Connection[Any]":
+        url = self.location.url
+        if url == LOCAL:
+            url = self._local_url = self._local_url or await anyio.to_thread.run_sync(_start_local)
+        try:
+            return await asyncpg.connect(
+                url,
+                timeout=CONNECT_SECONDS,
+                command_timeout=self._timeout,
+                statement_cache_size=0 if self._behind_pooler else 100,
+                connection_class=self._connection_class,
+            )
+        except ValueError:
+            # The driver's message may quote a piece of the password.
+            raise ConfigurationError(
+                "The database URL cannot be read. Check its port and options, and percent-encode "
+                "any @, /, ? or # in its password."
+            ) from None
+        except (*_CONNECTION_FAILURES, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            self._local_url = None
+            raise DatabaseUnavailable(
+                f"Cannot connect to {self.location}: {_cause(error)}. Check that it is running, "
+                "and that the URL (--database or DURABLE_DATABASE_URL) is right."
+            ) from error
+
+
+def is_closed(conn: Connection) -> bool:
+    """Say whether a connection is gone. A pooled one that closes refuses even this question."""
+    try:
+        return conn.is_closed()
+    except asyncpg.InterfaceError:
+        return True
+
+
+@lru_cache(maxsize=4096)
+def _in_schema(statement: str, schema: str) -> str:
+    return statement.replace("durable.", f'"{schema}".')
+
+
+def _cause(error: Exception) -> str:
+    return "no answer in time" if isinstance(error, TimeoutError) else str(error).rstrip(".")
+
+
+def _start_local() -> str:
+    from durable.store.local import LocalDatabase
+
+    return LocalDatabase().start()
+
+
+async def _no_reset(conn: object) -> None:
+    """Spare a round trip on each release: the library leaves no session state behind."""

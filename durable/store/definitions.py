@@ -1,0 +1,81 @@
+"""Definitions and their immutable versions."""
+
+from dataclasses import dataclass
+
+from durable import payloads
+from durable.payloads import Json
+from durable.store.database import Connection, Database
+
+# The update changes nothing, but it locks the row, so that publishers take turns.
+_LOCK_DEFINITION = """
+INSERT INTO durable.definitions AS d (owner, key, status) VALUES ($1, $2, 'active')
+ON CONFLICT (owner, key) DO UPDATE SET status = d.status
+RETURNING id, version_id
+"""
+_SAME_VERSION = "SELECT id, number FROM durable.versions WHERE id = $1 AND checksum = $2"
+_ADD_VERSION = """
+WITH superseded AS (
+    UPDATE durable.versions SET status = 'superseded'
+    WHERE definition_id = $1 AND status = 'published'
+), added AS (
+    INSERT INTO durable.versions (definition_id, number, status, graph, checksum)
+    SELECT $1, coalesce(max(number), 0) + 1, 'published', $2, $3
+    FROM durable.versions WHERE definition_id = $1
+    RETURNING id, number
+), current AS (
+    UPDATE durable.definitions SET version_id = (SELECT id FROM added) WHERE id = $1
+)
+SELECT id, number FROM added
+"""
+_CURRENT = """
+SELECT version_id FROM durable.definitions
+WHERE owner = $1::text AND key = $2::text AND status = 'active'
+"""
+_KEYS = "SELECT key FROM durable.definitions WHERE owner = $1 AND status = 'active' LIMIT 1000"
+_LOAD = """
+SELECT d.key, v.number, v.graph
+FROM durable.versions v JOIN durable.definitions d ON d.id = v.definition_id
+WHERE v.id = $1
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """A published graph. `created` is false if publishing found it already current."""
+
+    key: str
+    number: int
+    checksum: str
+    created: bool
+
+
+async def publish(db: Database, owner: str, key: str, graph: Json, checksum: str) -> Version:
+    """Make a graph the definition's current version, unless it already is."""
+    async with db.transaction() as conn:
+        (definition,) = await db.fetch(_LOCK_DEFINITION, owner, key, conn=conn)
+        same = await db.fetch(_SAME_VERSION, definition["version_id"], checksum, conn=conn)
+        (version,) = same or await db.fetch(
+            _ADD_VERSION, definition["id"], payloads.encode(graph), checksum, conn=conn
+        )
+    return Version(key, version["number"], checksum, created=not same)
+
+
+async def current_version(
+    db: Database, owner: str, key: str, conn: "Connection | None"
+) -> int | None:
+    """Return the id of the version that a start would use, if the definition is active."""
+    rows = await db.fetch(_CURRENT, owner, key, conn=conn)
+    return rows[0][0] if rows else None
+
+
+async def active_keys(db: Database, owner: str, conn: "Connection | None") -> list[str]:
+    """List keys to suggest in place of an unknown one."""
+    return [row[0] for row in await db.fetch(_KEYS, owner, conn=conn)]
+
+
+async def load_version(
+    db: Database, version_id: int, conn: "Connection | None"
+) -> tuple[str, int, Json]:
+    """Return a version's definition key, number and graph."""
+    (row,) = await db.fetch(_LOAD, version_id, conn=conn)
+    return row["key"], row["number"], payloads.decode(row["graph"])

@@ -1,0 +1,212 @@
+"""Stored events: sending them, waking those who wait for them, and looking for them.
+
+The sender and the waiter each commit first and then look for the other, so at least one of them
+finds it. The sender's duty to look is a row in `deliveries`. The waiter's is its lease, which it
+keeps until it has looked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from durable.machine.records import Listener
+from durable.store.database import Connection, Database
+from durable.store.queue import WAKE
+from durable.store.waits import Sweep, address_of
+
+_ONCE_PER_KEY = """
+ON CONFLICT (idempotency_key, name, owner, coalesce(instance_id::text, ''))
+    WHERE idempotency_key IS NOT NULL DO NOTHING
+"""
+_EMIT = f"""
+WITH sent AS (
+    INSERT INTO durable.events (sent_at, owner, name, address, idempotency_key, trace, payload)
+    SELECT durable.now(), $1::text, e.name, 'c:' || e.correlation, e.key, $2::text, e.payload
+    FROM unnest($3::text[], $4::text[], $5::text[], $6::text[])
+        AS e (name, correlation, key, payload)
+    {_ONCE_PER_KEY} RETURNING id
+), duty AS (
+    INSERT INTO durable.deliveries SELECT id FROM sent
+)
+SELECT count(*) FROM sent
+"""
+_SIGNAL = f"""
+WITH target AS (
+    SELECT id, owner, status FROM durable.instances WHERE id = $1::text::uuid
+), sent AS (
+    INSERT INTO durable.events (
+        sent_at, instance_id, owner, name, address, idempotency_key, trace, payload)
+    SELECT durable.now(), id, owner, $2::text, 'i:' || id, $3::text, $4::text, $5::text
+    FROM target WHERE status IS NULL
+    {_ONCE_PER_KEY} RETURNING id
+), duty AS (
+    INSERT INTO durable.deliveries SELECT id FROM sent
+)
+SELECT t.status, t.status IS NULL OR EXISTS (
+    SELECT FROM durable.events
+    WHERE idempotency_key = $3::text AND name = $2::text AND owner = t.owner AND instance_id = t.id
+) FROM target t
+"""
+
+# An event stays due for delivery if any of its waiters was locked. Waking the rest again is
+# harmless.
+_DELIVER = f"""
+WITH taken AS MATERIALIZED (
+    SELECT event_id FROM durable.deliveries ORDER BY event_id LIMIT $1 FOR UPDATE SKIP LOCKED
+), waiters AS MATERIALIZED (
+    SELECT w.instance_id, array_agg(e.id) AS event_ids
+    FROM taken t
+    CROSS JOIN LATERAL (SELECT * FROM durable.events WHERE id = t.event_id OFFSET 0) e
+    CROSS JOIN LATERAL (
+        SELECT instance_id FROM durable.waits WHERE instance_id = e.instance_id AND event = e.name
+        UNION ALL
+        SELECT found.instance_id
+        FROM (VALUES (''), (e.address), ('s:' || e.subject)) AS a (address), LATERAL (
+            SELECT instance_id FROM durable.waits
+            WHERE address = a.address AND event = e.name AND owner = e.owner OFFSET 0
+        ) found
+        WHERE e.instance_id IS NULL
+    ) w
+    GROUP BY w.instance_id
+), tried AS MATERIALIZED (
+    SELECT w.*, q.locked FROM waiters w LEFT JOIN LATERAL (
+        SELECT true AS locked FROM durable.queue
+        WHERE instance_id = w.instance_id FOR UPDATE SKIP LOCKED
+    ) q ON true
+), woken AS (
+    UPDATE durable.queue q SET {WAKE}
+    WHERE instance_id = ANY(ARRAY(SELECT instance_id FROM tried WHERE locked))
+), delivered AS (
+    DELETE FROM durable.deliveries WHERE event_id = ANY(ARRAY(
+        SELECT event_id FROM taken
+        EXCEPT SELECT unnest(event_ids) FROM tried WHERE locked IS NULL))
+)
+SELECT (SELECT count(*) FROM taken), count(locked), count(*) - count(locked) FROM tried
+"""
+
+
+def _oldest(address: str) -> str:
+    return f"""(
+        SELECT id, sent_at, payload FROM durable.events e
+        WHERE {address} AND name = l.event AND owner = l.owner
+          AND (sent_at, id) > (l.after_at, l.after_id)
+          AND NOT EXISTS (
+              SELECT FROM durable.consumptions
+              WHERE instance_id = l.instance_id AND event_id = e.id OFFSET 0)
+        ORDER BY sent_at, id LIMIT l.most
+    )"""
+
+
+# An event with no address is heard only by a wait that was open when it was sent.
+_UNADDRESSED_WAIT = """
+l.address = '' AND e.instance_id IS NULL
+AND (coalesce(e.address, e.subject) IS NOT NULL OR sent_at >= l.opened_at)
+"""
+_LOOK = f"""
+SELECT durable.now(), l.position, found.*
+FROM unnest(
+    $1::uuid[], $2::text[], $3::text[], $4::text[], $5::timestamptz[], $6::timestamptz[],
+    $7::bigint[], $8::integer[]
+) WITH ORDINALITY AS l (
+    instance_id, owner, event, address, opened_at, after_at, after_id, most, position)
+LEFT JOIN LATERAL (
+    {_oldest("e.address = 'i:' || l.instance_id")}
+    UNION ALL {_oldest("l.address LIKE 'c:%' AND e.address = l.address")}
+    UNION ALL {_oldest("l.address LIKE 's:%' AND e.subject = substr(l.address, 3)")}
+    UNION ALL {_oldest(_UNADDRESSED_WAIT)}
+    ORDER BY sent_at, id LIMIT l.most
+) found ON true
+ORDER BY l.position, found.sent_at, found.id
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    """An event to store. `payload` is encoded."""
+
+    name: str
+    payload: str
+    correlation: str | None
+    idempotency_key: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    """A request for a listener's oldest unconsumed events after a time and an id."""
+
+    instance_id: str
+    owner: str
+    listener: Listener
+    opened_at: datetime
+    after: tuple[datetime, int]
+    most: int
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An event that a look found. `payload` is encoded."""
+
+    id: int
+    sent_at: datetime
+    payload: str
+
+
+async def emit(
+    db: Database,
+    owner: str,
+    events: Sequence[Outgoing],
+    trace: str | None,
+    conn: "Connection | None",
+) -> int:
+    """Store events, and count those that were not repeats."""
+    (row,) = await db.fetch(
+        _EMIT,
+        owner,
+        trace,
+        [event.name for event in events],
+        [event.correlation for event in events],
+        [event.idempotency_key for event in events],
+        [event.payload for event in events],
+        conn=conn,
+    )
+    return int(row[0])
+
+
+async def signal(
+    db: Database, instance_id: str, event: Outgoing, trace: str | None, conn: "Connection | None"
+) -> tuple[str | None, bool] | None:
+    """Store an event for one live instance.
+
+    Returns how the instance ended, if it has, and whether it has the event, now or from before.
+    None if there is no such instance.
+    """
+    rows = await db.fetch(
+        _SIGNAL, instance_id, event.name, event.idempotency_key, trace, event.payload, conn=conn
+    )
+    return (rows[0][0], rows[0][1]) if rows else None
+
+
+async def deliver(db: Database, most: int) -> Sweep:
+    """Wake the instances that wait for up to `most` undelivered events."""
+    (row,) = await db.fetch(_DELIVER, most)
+    return Sweep(*row)
+
+
+async def look(db: Database, looks: Sequence[Look]) -> tuple[datetime, list[list[Candidate]]]:
+    """Answer each look, and return a time up to which the answers are complete."""
+    rows = await db.fetch(
+        _LOOK,
+        [look.instance_id for look in looks],
+        [look.owner for look in looks],
+        [look.listener.event for look in looks],
+        [address_of(look.listener) for look in looks],
+        [look.opened_at for look in looks],
+        [look.after[0] for look in looks],
+        [look.after[1] for look in looks],
+        [look.most for look in looks],
+    )
+    found: list[list[Candidate]] = [[] for _ in looks]
+    for _, position, event_id, sent_at, payload in rows:
+        if event_id is not None:
+            found[position - 1].append(Candidate(event_id, sent_at, payload))
+    return rows[0][0], found

@@ -1,0 +1,110 @@
+"""Hints between processes, over NOTIFY. They only save time: polling is the guarantee.
+
+NOTIFY holds a cluster-wide lock through its commit, so hints are gathered and sent on their own,
+after the work that they announce.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from enum import StrEnum
+from typing import NoReturn
+
+import anyio
+
+from durable.errors import DatabaseUnavailable
+from durable.store.database import Database
+
+_NOTIFY = "SELECT pg_notify(channel, hint) FROM unnest($1::text[], $2::text[]) AS h (channel, hint)"
+_GAP_SECONDS = 0.002
+_MOST_IDS = 200  # A payload holds 8,000 bytes. A hint with no ids means "look at all of them".
+_PING_SECONDS = 10
+
+
+class Hint(StrEnum):
+    """What is worth a look."""
+
+    WORK = "work"
+    EVENTS = "events"
+    TIMERS = "timers"
+    HELD = "held"
+    ENDED = "ended"
+
+
+def _channel(db: Database, hint: Hint) -> str:
+    # Callers that wait for results have a channel of their own, which spares workers the traffic.
+    return f"{db.location.schema[:55]} {'ended' if hint is Hint.ENDED else 'work'}"
+
+
+class HintSender:
+    """Sends a hint at once when idle, and gathers those that follow."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._pending: dict[Hint, list[str]] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    def send(self, hint: Hint, instance_id: str | None = None) -> None:
+        """Queue a hint, without waiting for it to go."""
+        ids = self._pending.setdefault(hint, [])
+        if instance_id:
+            ids.append(instance_id)
+        if self._task is None:
+            self._task = asyncio.create_task(self._drain())
+
+    async def flush(self) -> None:
+        """Wait briefly for the queued hints to go."""
+        if task := self._task:
+            await asyncio.wait([task], timeout=1)
+            task.cancel()
+
+    async def _drain(self) -> None:
+        try:
+            while self._pending:
+                pending, self._pending = self._pending, {}
+                channels = [_channel(self._db, hint) for hint in pending]
+                texts = [
+                    " ".join([hint, *ids]) if len(ids) <= _MOST_IDS else hint
+                    for hint, ids in pending.items()
+                ]
+                with suppress(DatabaseUnavailable):
+                    await self._db.fetch(_NOTIFY, channels, texts)
+                await asyncio.sleep(_GAP_SECONDS)
+        finally:
+            self._task = None
+
+
+async def listen(
+    db: Database, hints: Sequence[Hint], heard: Callable[[Hint, list[str]], None]
+) -> NoReturn:
+    """Call `heard` with each of these hints and its instance ids, until cancelled.
+
+    Each is also given, with no ids, whenever listening begins, since any may have been missed.
+    """
+
+    def notified(conn: object, pid: int, channel: str, payload: object) -> None:
+        word, *ids = str(payload).split(" ")
+        if word in hints:
+            heard(Hint(word), ids)
+
+    async def listen_until_lost() -> None:
+        conn, closed = await db.connect(), anyio.Event()
+        try:
+            with db.explaining(conn):
+                conn.add_termination_listener(lambda _: closed.set())
+                for channel in {_channel(db, hint) for hint in hints}:
+                    await conn.add_listener(channel, notified)
+                for hint in hints:
+                    heard(hint, [])
+                while True:
+                    with anyio.move_on_after(_PING_SECONDS):
+                        await closed.wait()
+                    # A connection that died silently is found only by using it.
+                    await conn.execute("SELECT", timeout=_PING_SECONDS)
+        finally:
+            conn.terminate()
+
+    while True:
+        with suppress(DatabaseUnavailable):
+            await listen_until_lost()
+        await anyio.sleep(0.5)

@@ -1,0 +1,75 @@
+"""Reading an instance back: its row, its snapshot and its events."""
+
+from dataclasses import dataclass
+
+from durable import payloads
+from durable.machine.events import Event, Started, decode_events
+from durable.machine.state import State, decode_state
+from durable.store.database import Connection, Database, Row
+
+COLUMNS = """
+i.id::text AS id, i.version_id, i.owner, i.subject, i.started_by, i.trace, i.created_at,
+i.semantics, i.trigger, CASE WHEN s.seq IS NULL THEN i.input END AS input,
+s.seq AS snapshot_seq, s.state AS snapshot,
+ARRAY(
+    SELECT h.events FROM durable.history h
+    WHERE h.instance_id = i.id AND h.seq >= coalesce(s.seq, 0) ORDER BY h.seq
+) AS tail
+"""
+"""What `read_stored` needs, given an instance `i` and its snapshot `s`."""
+
+_LOAD = f"""
+SELECT {COLUMNS} FROM durable.instances i
+LEFT JOIN durable.snapshots s ON s.instance_id = i.id AND $2
+WHERE i.id = $1
+"""
+
+
+@dataclass(slots=True)
+class Stored:
+    """An instance as stored: fold `events` onto `snapshot` to get its state."""
+
+    id: str
+    version_id: int
+    owner: str
+    subject: str | None
+    started_by: str | None
+    trace: str | None
+    snapshot: State | None
+    events: list[Event]
+    seq: int
+    """The length of the whole history."""
+    snapshot_bytes: int
+    tail_bytes: int
+
+
+def read_stored(row: Row) -> Stored:
+    """Decode a row with `COLUMNS`."""
+    snapshot, tail = row["snapshot"], row["tail"]
+    events: list[Event] = []
+    if snapshot is None:
+        input, trigger = payloads.decode(row["input"]), payloads.decode(row["trigger"])
+        events.append(Started(row["created_at"], row["id"], input, trigger, row["semantics"]))
+    for commit in tail:
+        events += decode_events(commit)
+    return Stored(
+        id=row["id"],
+        version_id=row["version_id"],
+        owner=row["owner"],
+        subject=row["subject"],
+        started_by=row["started_by"],
+        trace=row["trace"],
+        snapshot=None if snapshot is None else decode_state(snapshot),
+        events=events,
+        seq=(row["snapshot_seq"] or 0) + len(events),
+        snapshot_bytes=len(snapshot or ""),
+        tail_bytes=sum(map(len, tail)),
+    )
+
+
+async def load(
+    db: Database, instance_id: str, *, whole: bool = False, conn: "Connection | None" = None
+) -> Stored | None:
+    """Read an instance from its snapshot on, or with `whole` from its first event."""
+    rows = await db.fetch(_LOAD, instance_id, not whole, conn=conn)
+    return read_stored(rows[0]) if rows else None

@@ -1,0 +1,83 @@
+"""One lease for each process, and taking work back from those that let theirs lapse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from durable.store.database import Database
+
+# A worker that was given up for dead simply registers again. Epochs fence its old attempts.
+_RENEW = """
+INSERT INTO durable.workers (id, renewed_at, lease, name, step_types)
+VALUES ($1, clock_timestamp(), $2, $3, $4)
+ON CONFLICT (id) DO UPDATE SET renewed_at = excluded.renewed_at
+"""
+_RESIGN = "DELETE FROM durable.workers WHERE id = $1"
+
+# Nobody could renew while the database was away, so a lease is counted from its return: from the
+# server's start, and from when this process last regained it, $1 ago.
+# A frozen process may have left a `once` transaction open, whose locks would block its successor.
+_EXPIRE = """
+WITH expired AS (
+    DELETE FROM durable.workers WHERE id = ANY(ARRAY(
+        SELECT id FROM durable.workers
+        WHERE greatest(renewed_at, pg_postmaster_start_time(), clock_timestamp() - $1::interval)
+              + lease < clock_timestamp()
+        FOR UPDATE SKIP LOCKED))
+    RETURNING id
+)
+SELECT (
+    SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+    WHERE application_name = $2 || expired.id AND usename = current_user
+) FROM expired
+"""
+
+# Driven by the queue, not by the rows just deleted: a claim may commit after its worker expired.
+_RECLAIM = """
+WITH RECURSIVE holders (id) AS (
+    (SELECT worker_id FROM durable.queue WHERE worker_id IS NOT NULL ORDER BY worker_id LIMIT 1)
+    UNION ALL
+    SELECT (SELECT worker_id FROM durable.queue WHERE worker_id > h.id ORDER BY worker_id LIMIT 1)
+    FROM holders h WHERE h.id IS NOT NULL
+), orphans AS MATERIALIZED (
+    SELECT q.instance_id
+    FROM (SELECT id FROM holders EXCEPT SELECT id FROM durable.workers) gone CROSS JOIN LATERAL (
+        SELECT instance_id FROM durable.queue WHERE worker_id = gone.id FOR UPDATE SKIP LOCKED
+    ) q
+)
+UPDATE durable.queue SET
+    worker_id = NULL, ready_at = durable.now(), epoch = nextval('durable.epochs'),
+    orphaned = true, started = true, step_type = ''
+WHERE instance_id = ANY(ARRAY(SELECT instance_id FROM orphans))
+RETURNING 1
+"""
+
+ONCE_LABEL = "durable once "
+"""With a worker's id, the `application_name` of its open `once` transactions."""
+
+
+@dataclass(frozen=True, slots=True)
+class Registration:
+    """What a process says of itself. `name` is for people; `id` is new for each process."""
+
+    id: str
+    name: str
+    lease: float
+    step_types: Sequence[str]
+
+
+async def renew(db: Database, worker: Registration) -> None:
+    """Take or extend a lease."""
+    lease = timedelta(seconds=worker.lease)
+    await db.fetch(_RENEW, worker.id, lease, worker.name, worker.step_types)
+
+
+async def resign(db: Database, worker_id: str) -> None:
+    """End a lease, so that whatever it still holds is taken back at once."""
+    await db.fetch(_RESIGN, worker_id)
+
+
+async def reap(db: Database, connected_for: float) -> int:
+    """Requeue the instances of workers whose lease has lapsed, and count them."""
+    await db.fetch(_EXPIRE, timedelta(seconds=connected_for), ONCE_LABEL)
+    return len(await db.fetch(_RECLAIM))

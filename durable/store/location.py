@@ -1,0 +1,50 @@
+"""Where the engine's tables are: a database URL and a schema."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import parse_qs, urlsplit
+
+from durable.errors import ConfigurationError
+
+LOCAL = "local"
+_SCHEMA = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
+_EXAMPLE = "postgresql://user:password@host/database"
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A checked URL and schema. The URL may be `local`."""
+
+    url: str = field(repr=False)
+    schema: str
+
+    def __str__(self) -> str:
+        """Name the database for a message, with no credentials."""
+        if self.url == LOCAL:
+            return "the local database"
+        # Cut at the last "@" of the whole URL: an unescaped "/" or "?" in a password would
+        # otherwise make a parser take part of it for the host.
+        parts = urlsplit("//" + self.url.partition("://")[2].rpartition("@")[2])
+        host = parts.netloc or parse_qs(parts.query).get("host", ["localhost"])[0]
+        return f"PostgreSQL at {host}{parts.path}"
+
+
+def locate(url: str | None, schema: str) -> Location:
+    """Check a URL, or `DURABLE_DATABASE_URL` in its place, and a schema name."""
+    url = (url or os.environ.get("DURABLE_DATABASE_URL", "")).strip()
+    if not url:
+        raise ConfigurationError(
+            f"No database is set. Pass a URL such as {_EXAMPLE}, or set DURABLE_DATABASE_URL. "
+            'For development, the URL "local" names a private PostgreSQL that is managed for you.'
+        )
+    # SQLAlchemy's form names a driver, and applications often keep their URL that way.
+    url = re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url)
+    if url != LOCAL and not url.startswith(("postgresql://", "postgres://")):
+        raise ConfigurationError(f'The database URL must look like {_EXAMPLE}, or be "local".')
+    if not _SCHEMA.fullmatch(schema):
+        raise ConfigurationError(
+            f"The schema name {schema!r} must be at most 63 letters, digits, hyphens and "
+            "underscores, and start with a letter or an underscore."
+        )
+    return Location(url, schema)

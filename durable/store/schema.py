@@ -1,0 +1,76 @@
+"""Numbered migrations, and the check that a database has had them."""
+
+from functools import cache
+from importlib.resources import files
+
+from durable.errors import ConfigurationError, SchemaMismatch
+from durable.store.database import Connection, Database
+
+# Scoped to the transaction, so that it works through a pooler.
+_LOCK = "SELECT pg_advisory_xact_lock(hashtextextended('durable migrations ' || $1, 0))"
+_SURVEY = """
+SELECT to_regnamespace(quote_ident($1)) IS NOT NULL AS has_schema,
+       EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'schema_migrations')
+           AS has_ledger,
+       current_setting('server_encoding') AS encoding,
+       current_setting('server_version_num')::integer / 10000 AS major
+"""
+_CREATE_LEDGER = """
+CREATE TABLE durable.schema_migrations (
+    number integer PRIMARY KEY,
+    applied_at timestamptz NOT NULL DEFAULT now()
+)
+"""
+_APPLIED = "SELECT coalesce(max(number), 0) FROM durable.schema_migrations"
+_RECORD = "INSERT INTO durable.schema_migrations (number) VALUES ($1)"
+
+
+@cache
+def migrations() -> list[str]:
+    """Return the SQL of each migration. The first is number 1."""
+    found = files("durable.store").joinpath("migrations").iterdir()
+    scripts = sorted((file for file in found if file.name.endswith(".sql")), key=lambda f: f.name)
+    return [script.read_text(encoding="utf-8") for script in scripts]
+
+
+async def migrate(db: Database) -> list[int]:
+    """Apply the missing migrations, all or none, and return their numbers."""
+    schema = db.location.schema
+    async with db.transaction() as conn:
+        await db.fetch(_LOCK, schema, conn=conn)
+        (survey,) = await db.fetch(_SURVEY, schema, conn=conn)
+        if survey["major"] < 14 or survey["encoding"] not in ("UTF8", "SQL_ASCII"):
+            raise ConfigurationError(
+                f"{db.location} is version {survey['major']} with encoding {survey['encoding']}. "
+                "Use PostgreSQL 14 or later, and a database created with ENCODING 'UTF8'."
+            )
+        # IF NOT EXISTS would demand the right to create even where there is nothing to do.
+        if not survey["has_schema"]:
+            await conn.execute(f'CREATE SCHEMA "{schema}"')
+        if not survey["has_ledger"]:
+            await conn.execute(db.sql(_CREATE_LEDGER))
+        missing = list(range(await _applied(db, conn) + 1, len(migrations()) + 1))
+        for number in missing:
+            await conn.execute(db.sql(migrations()[number - 1]))
+            await db.fetch(_RECORD, number, conn=conn)
+    return missing
+
+
+async def check_schema(db: Database) -> None:
+    """Raise `SchemaMismatch` unless the tables are the ones that this release expects."""
+    applied = await _applied(db, None)
+    if applied < len(migrations()):
+        raise SchemaMismatch(
+            f'The schema "{db.location.schema}" is at version {applied}, and this release needs '
+            f"{len(migrations())}. Run `durable migrate` or `await client.migrate()`."
+        )
+
+
+async def _applied(db: Database, conn: "Connection | None") -> int:
+    applied: int = (await db.fetch(_APPLIED, conn=conn))[0][0]
+    if applied > len(migrations()):
+        raise SchemaMismatch(
+            f'The schema "{db.location.schema}" is at version {applied}, newer than the '
+            f"{len(migrations())} that this release knows. Upgrade durable-graph."
+        )
+    return applied

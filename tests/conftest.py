@@ -1,0 +1,89 @@
+"""A real PostgreSQL for the whole run, and a schema of its own for each test."""
+
+import os
+from contextlib import AsyncExitStack
+from uuid import uuid4
+
+import asyncpg
+import pytest
+
+from durable import App, Client
+from durable.store.local import LocalDatabase
+from durable_worker import Worker
+from tests.support.processes import WorkerProcesses
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def url(tmp_path_factory):
+    if given := os.environ.get("DURABLE_TEST_DATABASE_URL"):
+        yield given
+        return
+    database = LocalDatabase(tmp_path_factory.mktemp("postgres"))
+    yield database.start()
+    database.stop(immediate=True)
+
+
+@pytest.fixture
+def schema():
+    return f"test_{uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def app():
+    return App()
+
+
+@pytest.fixture
+async def client(url, schema, app):
+    async with Client(url, app=app, schema=schema) as client:
+        await client.migrate()
+        yield client
+
+
+@pytest.fixture
+async def db(url, schema, client):
+    """A plain connection, on which the engine's tables need no prefix."""
+    conn = await asyncpg.connect(url, server_settings={"search_path": schema})
+    yield conn
+    await conn.close()
+
+
+@pytest.fixture
+async def start_worker(url, schema, app, client):
+    """Starts workers in this process. Register the step types first."""
+    async with AsyncExitStack() as stack:
+
+        async def start(app=app, **options):
+            options.setdefault("grace", 0)
+            return await stack.enter_async_context(Worker(app, url, schema=schema, **options))
+
+        yield start
+
+
+@pytest.fixture
+def processes(url, schema, tmp_path):
+    """Starts real `durable-worker` processes."""
+    with WorkerProcesses(url, schema, tmp_path) as processes:
+        yield processes
+
+
+@pytest.fixture
+def skip_time(db, schema):
+    """Moves the database's clock forward by a timedelta."""
+    skipped = 0
+
+    async def skip(duration):
+        nonlocal skipped
+        skipped += duration.total_seconds()
+        await db.execute(
+            f"CREATE OR REPLACE FUNCTION {schema}.now() RETURNS timestamptz LANGUAGE sql STABLE "
+            f"AS $$ SELECT statement_timestamp() + interval '{skipped} seconds' $$;"
+            f"SELECT pg_notify('{schema} work', 'timers')"
+        )
+
+    return skip

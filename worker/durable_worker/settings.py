@@ -1,0 +1,72 @@
+"""A worker's options, checked."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from durable.errors import ConfigurationError, InvalidInput, did_you_mean
+from durable.graph.durations import to_seconds
+from durable.steps.app import App
+from durable.steps.results import DurationLike
+from durable.steps.step_types import DEFAULT_QUEUE
+
+ROLES = ("steps", "timers")
+DEFAULT_CONCURRENCY = 200
+DEFAULT_GRACE = 30.0
+_SHORTEST_LEASE = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What `Worker` was given."""
+
+    concurrency: int
+    queues: frozenset[str] | None
+    roles: frozenset[str]
+    lease: float
+    grace: float
+    once_connections: int
+
+
+def check_settings(
+    app: App,
+    *,
+    concurrency: int,
+    queues: Iterable[str] | None,
+    roles: Iterable[str],
+    lease: DurationLike,
+    grace: DurationLike,
+    once_connections: int,
+) -> Settings:
+    """Raises `ConfigurationError`, naming the option and what it expects."""
+    if not isinstance(app, App):
+        raise ConfigurationError(f"A worker needs a durable.App, not {type(app).__name__}.")
+    app.shapes()  # Reads every annotation, so that a bad one stops the worker and not a step.
+    for name, count in (("concurrency", concurrency), ("once_connections", once_connections)):
+        if type(count) is not int or count < 1:
+            raise ConfigurationError(f"{name} must be a whole number from 1, not {count!r}.")
+    try:
+        lease_seconds, grace_seconds = to_seconds(lease, "lease"), to_seconds(grace, "grace")
+    except InvalidInput as error:
+        raise ConfigurationError(str(error)) from None
+    if lease_seconds < _SHORTEST_LEASE:
+        raise ConfigurationError(f"lease must be at least {_SHORTEST_LEASE} s, not {lease!r}.")
+    known_queues = {DEFAULT_QUEUE} | {step.options.queue for step in app.step_types.values()}
+    return Settings(
+        concurrency=concurrency,
+        queues=None if queues is None else _choose("queues", queues, known_queues),
+        roles=_choose("roles", roles, ROLES),
+        lease=lease_seconds,
+        grace=grace_seconds,
+        once_connections=once_connections,
+    )
+
+
+def _choose(option: str, given: Iterable[str], known: Collection[str]) -> frozenset[str]:
+    names = given.split(",") if isinstance(given, str) else given
+    chosen = frozenset(filter(None, map(str.strip, names)))
+    for name in sorted(chosen.difference(known)) if chosen else [""]:
+        raise ConfigurationError(
+            f'{option} takes some of {", ".join(sorted(known))}; not "{name}".'
+            + did_you_mean(name, known)
+        )
+    return chosen

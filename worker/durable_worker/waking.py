@@ -1,0 +1,29 @@
+"""The timer service and event delivery: they wake instances, and workers then claim them."""
+
+from durable.runtime.engine import Engine
+from durable.runtime.service import POLL_SECONDS
+from durable.store import events, waits
+from durable.store.hints import Hint
+
+_BATCH = 1_000
+_LOCKED_SECONDS = 0.005  # A row that a sweep had to skip is in a commit, which is this brief.
+
+
+async def fire_timers(engine: Engine) -> float:
+    """Wake the instances whose time has come, and return the seconds until the next."""
+    return _rest_after(await waits.fire_due(engine.db, _BATCH), engine)
+
+
+async def deliver_events(engine: Engine) -> float:
+    """Wake the instances that new events are for."""
+    return _rest_after(await events.deliver(engine.db, _BATCH), engine)
+
+
+def _rest_after(sweep: waits.Sweep, engine: Engine) -> float:
+    if sweep.woken:
+        engine.hint(Hint.WORK)
+    if sweep.skipped:
+        return _LOCKED_SECONDS
+    if sweep.found == _BATCH:
+        return 0
+    return min(POLL_SECONDS, sweep.next_in or POLL_SECONDS)

@@ -1,0 +1,119 @@
+"""The worker: an engine, and the services that feed it."""
+
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Self
+
+from durable.client.client import Client
+from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
+from durable.runtime.hosting import Hosted
+from durable.runtime.service import Service
+from durable.steps.app import App
+from durable.steps.results import DurationLike
+from durable.store.hints import Hint
+from durable.store.location import locate
+from durable_worker import waking
+from durable_worker.claiming import Claimer
+from durable_worker.settings import DEFAULT_CONCURRENCY, DEFAULT_GRACE, ROLES, check_settings
+
+log = logging.getLogger("durable.worker")
+
+
+class Worker:
+    """Runs an app's steps, and the timer service, for as long as its `async with` block lasts.
+
+    - `concurrency`: how many instances run at once. One that waits takes no slot.
+    - `queues`: serve only the step types on these queues. By default, all.
+    - `roles`: `steps` runs instances; `timers` wakes them for their timers and events.
+    - `lease`: how long after this process dies or freezes its work is taken over.
+    - `grace`: how long running steps may take to finish when the block is left.
+    - `once_connections`: how many `ctx.once` transactions may be open at a time.
+    - `migrate`: apply missing migrations on starting.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        url: str | None = None,
+        *,
+        schema: str = "durable",
+        concurrency: int = DEFAULT_CONCURRENCY,
+        queues: Iterable[str] | None = None,
+        roles: Iterable[str] = ROLES,
+        lease: DurationLike = DEFAULT_LEASE,
+        grace: DurationLike = DEFAULT_GRACE,
+        once_connections: int = DEFAULT_ONCE_CONNECTIONS,
+        migrate: bool = True,
+    ) -> None:
+        self._app = app
+        self._location = locate(url, schema)
+        self._migrate = migrate
+        self._settings = check_settings(
+            app,
+            concurrency=concurrency,
+            queues=queues,
+            roles=roles,
+            lease=lease,
+            grace=grace,
+            once_connections=once_connections,
+        )
+        self._hosted: Hosted[Engine] | None = None
+        self._engine: Engine | None = None
+
+    @property
+    def healthy(self) -> bool:
+        """Whether the worker is running and holds its lease. Any thread may ask."""
+        engine = self._engine
+        return engine is not None and engine.heartbeat.healthy
+
+    async def __aenter__(self) -> Self:
+        hosted = self._hosted = Hosted(self._serving)
+        try:
+            self._engine = await hosted.opened()
+        except BaseException:
+            await hosted.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            if self._hosted:
+                await self._hosted.close()
+        finally:
+            self._hosted = self._engine = None
+
+    def cut_grace_short(self) -> None:
+        """During a shutdown, interrupt the running steps now."""
+        if self._engine and self._engine.draining:
+            self._engine.evict()
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[Engine]:
+        settings, location = self._settings, self._location
+        async with Client(location.url, app=self._app, schema=location.schema) as client:
+            if self._migrate and (applied := await client.migrate()):
+                log.info("Applied migrations %s.", ", ".join(map(str, applied)))
+            engine = Engine(
+                self._app,
+                location,
+                client,
+                queues=settings.queues,
+                lease=settings.lease,
+                threads=settings.concurrency,
+                once_connections=settings.once_connections,
+                claims_work="steps" in settings.roles,
+            )
+            async with engine.running(self._services(engine), settings.grace):
+                yield engine
+
+    def _services(self, engine: Engine) -> dict[Hint, Service]:
+        """Map each hint to the service that it wakes."""
+        services = {}
+        if "steps" in self._settings.roles:
+            services[Hint.WORK] = Claimer(engine, self._settings.concurrency).service
+        if "timers" in self._settings.roles:
+            services[Hint.TIMERS] = Service("timer", partial(waking.fire_timers, engine))
+            services[Hint.EVENTS] = Service("event", partial(waking.deliver_events, engine))
+        return services
