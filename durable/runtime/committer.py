@@ -14,7 +14,7 @@ from durable.store.database import Database
 
 # Two batches in flight let the process prepare one while PostgreSQL writes the other.
 _LANES = 2
-_BATCH = 100
+_BATCH = 64
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,13 +32,13 @@ WITH fenced AS MATERIALIZED (
     SELECT id, seq, events FROM fenced WHERE events IS NOT NULL
 ), moved AS (
     UPDATE durable.queue q SET
-        seq = f.new_seq, node = f.node, waiting = f.waiting, orphaned = false,
-        started = q.started OR f.move <> 'keep',
+        seq = f.new_seq, node = f.node, waiting = f.waiting IS TRUE, orphaned = false,
+        started = q.started OR f.move IS NOT NULL,
         step_type = coalesce(f.step_type, q.step_type),
-        worker_id = CASE WHEN f.move = 'keep' THEN q.worker_id END,
-        epoch = CASE WHEN f.move = 'keep' THEN q.epoch ELSE nextval('durable.epochs') END,
+        worker_id = CASE WHEN f.move IS NULL THEN q.worker_id END,
+        epoch = CASE WHEN f.move IS NULL THEN q.epoch ELSE nextval('durable.epochs') END,
         ready_at = CASE WHEN f.move = 'requeue' THEN durable.now() END
-    FROM fenced f WHERE f.move <> 'end' AND q.instance_id = ANY(ARRAY[f.id])
+    FROM fenced f WHERE f.move IS DISTINCT FROM 'end' AND q.instance_id = ANY(ARRAY[f.id])
 ), dequeued AS (
     DELETE FROM durable.queue
     WHERE instance_id = ANY(ARRAY(SELECT id FROM fenced WHERE move = 'end'))
@@ -98,6 +98,14 @@ class Commit:
     snapshot: str | None = None
     ending: Ending | None = None
 
+    def is_plain(self) -> bool:
+        """Say whether it only appends events, as a step's commit usually does."""
+        return (
+            self.move is Move.KEEP
+            and self.waits is None
+            and not (self.waiting or self.consumed or self.snapshot)
+        )
+
 
 @dataclass(slots=True)
 class Inbox:
@@ -114,22 +122,28 @@ async def commit(
 
     One does not apply if its fence has moved, mail has arrived, or its row is locked just now.
     """
-    endings = [c.ending for c in commits]
+    # Sending an array costs by the element, and `unnest` pads a short one with nulls. So the plain
+    # commits go last, and the columns that they do not use stop before them.
+    plain = [c.is_plain() for c in commits]
+    order = sorted(range(len(commits)), key=plain.__getitem__)
+    batch = [commits[index] for index in order]
+    rich = batch[: plain.count(False)]
+    endings = [c.ending for c in rich]
     ((now, positions, mails, cancellations),) = await db.fetch(
         _COMMIT,
-        [c.id for c in commits],
-        [c.epoch for c in commits],
-        [c.seq for c in commits],
-        [c.new_seq for c in commits],
-        [c.events for c in commits],
-        [c.node for c in commits],
-        [c.waiting for c in commits],
-        [c.move for c in commits],
-        [c.mail for c in commits],
-        [c.step_type for c in commits],
-        [None if c.waits is None else payloads.encode(c.waits) for c in commits],
-        [c.consumed for c in commits],
-        [c.snapshot for c in commits],
+        [c.id for c in batch],
+        [c.epoch for c in batch],
+        [c.seq for c in batch],
+        [c.new_seq for c in batch],
+        [c.events for c in batch],
+        [c.node for c in batch],
+        [c.waiting for c in rich],
+        [None if c.move is Move.KEEP else c.move for c in rich],
+        [c.mail for c in rich],
+        [c.step_type for c in rich],
+        [None if c.waits is None else payloads.encode(c.waits) for c in rich],
+        [c.consumed for c in rich],
+        [c.snapshot for c in rich],
         [e and e.status for e in endings],
         [e and e.failure and e.failure.code for e in endings],
         [e and payloads.encode(e) for e in endings],
@@ -138,5 +152,5 @@ async def commit(
     inboxes: list[Inbox | None] = [None] * len(commits)
     if positions:
         for position, mail, cancellation in zip(positions, mails, cancellations, strict=True):
-            inboxes[position - 1] = Inbox(mail, cancellation)
+            inboxes[order[position - 1]] = Inbox(mail, cancellation)
     return now, inboxes
