@@ -18,6 +18,7 @@ from durable.graph.durations import to_seconds
 from durable.graph.reading import checksum
 from durable.runtime import tracing
 from durable.runtime.hosting import Hosted
+from durable.steps.annotations import adapter_for
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
 from durable.store import definitions, events, schema
@@ -42,7 +43,6 @@ class Client:
         self.app = app
         self._owner = ""
         self._session = Session(locate(url, schema))
-        self._inline: Hosted[Inline] | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,19 +52,14 @@ class Client:
 
     async def close(self) -> None:
         """Close the connections. An unfinished inline run is left for a worker to go on with."""
-        inline, self._inline = self._inline, None
-        try:
-            if inline:
-                await inline.close()
-        finally:
-            await self._session.close()
+        await self._session.close()
 
     async def migrate(self) -> list[int]:
         """Create or update the engine's tables, and return the numbers of the migrations applied.
 
         It is safe to call at every start-up, from several processes at once.
         """
-        return await schema.migrate(self._session.db)
+        return await schema.migrate(self._session.on_this_loop())
 
     async def publish(self, key: str, graph: Mapping[str, Any] | Path) -> Version:
         """Validate a graph and make it the definition's current version.
@@ -107,7 +102,7 @@ class Client:
     ) -> list[Instance]:
         """Start one instance for each input, all or none, and return them in the same order."""
         terms = starting.check_terms(self._owner, key, priority, by)
-        if isinstance(inputs, str | bytes | Mapping):
+        if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
             raise InvalidInput("start_many takes a list of inputs. For one input, use start.")
         checked = [payloads.to_payload(item, f"inputs[{i}]") for i, item in enumerate(inputs)]
         ids = await starting.start(self._session, terms, checked, None, conn)
@@ -156,15 +151,32 @@ class Client:
         With `inline=True` its steps run in this process, as durably, and no worker is needed. If
         the process dies, a worker goes on with it, and so does a `run` with the same key.
         """
-        terms = starting.check_terms(self._owner, key, priority, by)
         seconds = None if timeout is None else to_seconds(timeout, "timeout")
-        here = await self._inline_engine() if inline else None
-        if here:
-            terms = replace(terms, worker_id=here.worker_id)
-        instance = await self._start(terms, input, idempotency_key, None)
-        if here:
-            here.follow(instance.id)
+        start = self.start_inline if inline else self.start
+        instance = await start(
+            key, input, idempotency_key=idempotency_key, by=by, priority=priority
+        )
         return await instance.result(seconds, returns=returns)
+
+    async def start_inline(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        idempotency_key: str | None = None,
+        by: str | None = None,
+        priority: int = 0,
+    ) -> Instance:
+        """Start an instance, and run its steps in this process for as long as the client is open.
+
+        It is `run(inline=True)` without the wait, for a caller that needs the handle.
+        """
+        terms = starting.check_terms(self._owner, key, priority, by)
+        here = await self._inline_engine()
+        terms = replace(terms, worker_id=here.worker_id)
+        instance = await self._start(terms, input, idempotency_key, None)
+        here.follow(instance.id)
+        return instance
 
     async def emit(
         self,
@@ -188,6 +200,8 @@ class Client:
         self, events: Iterable[Mapping[str, Any]], *, conn: "Connection | None" = None
     ) -> int:
         """Send events, each a dict of `emit`'s arguments, all or none. Counts the new ones."""
+        if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):
+            raise InvalidInput("emit_many takes a list of events. For one event, use emit.")
         checked = [sending.outgoing_from(event, index) for index, event in enumerate(events)]
         starting.check_bulk((event.payload for event in checked), "payloads")
         return await self._emit(checked, conn)
@@ -236,12 +250,13 @@ class Client:
     async def _inline_engine(self) -> Inline:
         if self.app is None:
             raise ConfigurationError("An inline run needs the step types: Client(url, app=app).")
-        await self._session.ready()
-        hosted = self._inline = self._inline or Hosted(
-            partial(inline_engine, self._session, self.app, self)
+        session = self._session
+        await session.ready()
+        hosted = session.inline = session.inline or Hosted(
+            partial(inline_engine, session, self.app, self)
         )
         try:
             return await hosted.opened()
         except Exception:
-            self._inline = None
+            session.inline = None
             raise
