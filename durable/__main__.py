@@ -1,0 +1,6 @@
+"""`python -m durable`."""
+
+from durable.cli import main
+
+if __name__ == "__main__":
+    main()

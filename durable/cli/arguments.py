@@ -1,0 +1,95 @@
+"""The arguments that several commands share."""
+
+import json
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from durable import limits
+from durable.errors import InvalidInput, LimitExceeded
+from durable.payloads import Json
+from durable.steps.app import App
+from durable_worker.loading import load_app
+
+AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+InstanceId = Annotated[str, Parameter(help="The instance's id, as `durable list` shows it.")]
+JsonText = Annotated[
+    str | None, Parameter(help="JSON text, @FILE, or - for stdin.", allow_leading_hyphen=True)
+]
+IdempotencyKey = Annotated[
+    str | None, Parameter(help="Makes a repeat of this command with the same key harmless.")
+]
+Timeout = Annotated[
+    str | None, Parameter(help="Stop waiting after this long, as in 30 or 5m. The instance stays.")
+]
+AppName = Annotated[
+    str | None,
+    Parameter(
+        env_var="DURABLE_APP",
+        help="The MODULE:APP that has the graph's step types, from the current directory.",
+    ),
+]
+
+# Indentation and UTF-16 make a file larger than the value in it.
+_FILE_BYTES = 4 * limits.PAYLOAD_BYTES
+
+
+def read_app(name: str | None) -> App:
+    """Import the named app. With no name, only the built-in steps exist."""
+    with redirect_stdout(sys.stderr):  # What the module prints is no part of the answer.
+        return load_app(name) if name else App()
+
+
+def read_json(argument: str | None, option: str) -> Json:
+    """Return the value of JSON text, of `@FILE`, or with `-` of stdin."""
+    if argument is None:
+        return None
+    inline = argument != "-" and not argument.startswith("@")
+    what = option if inline else f"{option} {argument}"
+    content = argument if inline else _load(argument, what)
+    try:
+        return json.loads(content, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        example = f" Write it as in {option} '{{\"id\": 1}}', or name a file as {option} @FILE."
+        raise InvalidInput(
+            f"{what} is not JSON: line {error.lineno}, column {error.colno}: {error.msg}."
+            + (example if inline else "")
+        ) from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{what} is not Unicode text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise LimitExceeded(
+            f"{what} is nested deeper than the limit of {limits.PAYLOAD_DEPTH} levels."
+        ) from None
+    except ValueError as error:
+        raise InvalidInput(f"{what} cannot be used: {error}") from None
+
+
+def _load(argument: str, what: str) -> bytes:
+    try:
+        if argument == "-":
+            content = sys.stdin.buffer.read(_FILE_BYTES + 1)
+        else:
+            with Path(argument[1:]).expanduser().open("rb") as file:
+                content = file.read(_FILE_BYTES + 1)
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InvalidInput(f"{what} cannot be read: {cause}. Check the path.") from None
+    if len(content) > _FILE_BYTES:
+        raise LimitExceeded(
+            f"{what} is over {_FILE_BYTES:,} bytes; the limit for one payload is "
+            f"{limits.PAYLOAD_BYTES:,}. Keep large data elsewhere and pass its key."
+        )
+    return content
+
+
+def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    merged = dict(pairs)
+    if len(merged) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'the key "{key:.60}" is a duplicate. Keep one of the two.')
+    return merged

@@ -1,0 +1,78 @@
+"""The table of commands, and how each way of failing ends the process."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+
+import cyclopts
+
+from durable.cli import terminal
+from durable.errors import DurableError, InvalidGraph
+from durable_worker.exiting import exit_after
+
+# A module is imported only when its command runs, so the summaries are here.
+COMMANDS = {
+    "demo": ("demo.story:demo", "Kill a worker in mid-step, and see that no order suffers."),
+    "run": ("running:run", "Publish a graph, run it in this process, and print its result."),
+    "validate": ("graphs:validate", "Check graphs, with no database."),
+    "publish": ("graphs:publish", "Make a graph the current version of its definition."),
+    "start": ("running:start", "Start an instance for the workers to run."),
+    "emit": ("events:emit", "Send an event to the instances that wait for it."),
+    "signal": ("events:signal", "Send an event to one instance."),
+    "list": ("inspecting:list_instances", "List instances, newest first."),
+    "show": ("inspecting:show", "Show an instance's status and every attempt."),
+    "cancel": ("intervening:cancel", "End an instance early."),
+    "retry": ("intervening:retry", "Run a failed instance's last step again."),
+    "migrate": ("databases:migrate", "Create or update the engine's tables."),
+    "db": ("databases:db", "Start, stop or find the local database."),
+}
+
+_FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+
+
+def _build() -> cyclopts.App:
+    command = cyclopts.App(
+        name="durable",
+        help="Durable functions for Python, written as JSON graphs, on PostgreSQL alone.",
+        version=partial(version, "durable-graph"),
+        default_parameter=cyclopts.Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
+        result_action="return_int_as_exit_code_else_zero",
+    )
+    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        command.command(f"durable.cli.{target}", name=name, help=summary, sort_key=position)
+    return command
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    try:
+        status: int = _build()(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except cyclopts.CycloptsError as error:
+        terminal.complain(f"{error}\nSee `durable --help`, or `durable COMMAND --help`.")
+        return _MISUSED
+    except InvalidGraph as error:
+        terminal.complain_of_graph(error)
+        return _FAILED
+    except DurableError as error:
+        terminal.complain(str(error))
+        return _FAILED
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        terminal.complain("Interrupted.")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would report that failure itself.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        terminal.complain("The output was closed before everything was written.")
+        return _PIPE_CLOSED
+    return status
+
+
+def main() -> None:
+    """The entry point."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    exit_after(partial(execute, sys.argv[1:]))

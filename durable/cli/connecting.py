@@ -1,0 +1,54 @@
+"""Which database a command works on."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from durable.cli import terminal
+from durable.client.client import Client
+from durable.steps.app import App
+from durable.store.location import LOCAL, Location, locate
+
+DatabaseUrl = Annotated[
+    str | None,
+    Parameter(
+        env_var="DURABLE_DATABASE_URL",
+        help='A PostgreSQL URL, or "local", which is used when there is none.',
+    ),
+]
+
+
+@Parameter(name="*", group="Database")
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    database: DatabaseUrl = None
+    schema: Annotated[str, Parameter(env_var="DURABLE_SCHEMA")] = "durable"
+    """The schema that holds the engine's tables."""
+
+    def locate(self) -> Location:
+        """Check the options, and say so if the local database stands in for a missing URL."""
+        if self.database is not None and self.database.strip():
+            return locate(self.database, self.schema)
+        terminal.note(
+            terminal.text(
+                "No database is set, so this uses the local one. `durable db stop` stops it.", "dim"
+            )
+        )
+        return locate(LOCAL, self.schema)
+
+    @asynccontextmanager
+    async def connect(
+        self, app: App | None = None, *, migrate: bool = False
+    ) -> AsyncIterator[Client]:
+        """Open a client. The local database is this command's to manage, so it is migrated."""
+        location = self.locate()
+        async with Client(location.url, app=app, schema=location.schema) as client:
+            if migrate or location.url == LOCAL:
+                await client.migrate()
+            yield client
+
+
+DEFAULT_TARGET = Target()

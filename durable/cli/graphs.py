@@ -1,0 +1,75 @@
+"""`durable validate` and `durable publish`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from durable.cli import terminal
+from durable.cli.arguments import AppName, AsJson, read_app
+from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.client import validating
+from durable.errors import InvalidGraph, InvalidInput
+
+Key = Annotated[
+    str | None, Parameter(help="The definition's key. By default, the file's name without .json.")
+]
+
+
+def validate(file: Path, /, *more: Path, app: AppName = None, as_json: AsJson = False) -> int:
+    """Check graphs as `publish` would, and report every finding.
+
+    Parameters
+    ----------
+    file
+        A graph's JSON file.
+    more
+        Further files.
+    """
+    loaded = read_app(app)
+    reports = []
+    for path in (file, *more):
+        try:
+            validating.validate(path, loaded)
+        except InvalidGraph as error:
+            findings = error.findings
+            if not as_json:
+                terminal.complain_of_graph(error)
+        else:
+            findings = []
+            if not as_json:
+                terminal.say(f"{path} is valid.")
+        reports.append({"file": str(path), "valid": not findings, "findings": findings})
+    if as_json:
+        terminal.say_json(reports)
+    return 0 if all(report["valid"] for report in reports) else 1
+
+
+async def publish(
+    first: Annotated[
+        str, Parameter(name="FILE", help="A graph's JSON file. The key may come before it.")
+    ],
+    second: Annotated[str | None, Parameter(show=False)] = None,
+    /,
+    *,
+    key: Key = None,
+    app: AppName = None,
+    as_json: AsJson = False,
+    target: Target = DEFAULT_TARGET,
+) -> None:
+    """Publish a graph, as `publish FILE [--key KEY]` or as `publish KEY FILE`."""
+    if second is not None:
+        # `publish *.json` must not store the second file under the name of the first.
+        if key is not None or first.endswith(".json"):
+            raise InvalidInput("Publish one file at a time: `publish FILE` or `publish KEY FILE`.")
+        key, first = first, second
+    file, loaded = Path(first), read_app(app)
+    graph = validating.validate(file, loaded)
+    async with target.connect(loaded) as client:
+        version = await client.publish(file.stem if key is None else key, graph)
+    if as_json:
+        terminal.say_json(version)
+    elif version.created:
+        terminal.say(f'Published "{version.key}" as version {version.number}.')
+    else:
+        terminal.say(f'"{version.key}" is unchanged, at version {version.number}.')

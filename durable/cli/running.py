@@ -1,0 +1,99 @@
+"""`durable run` and `durable start`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from durable.cli import terminal
+from durable.cli.arguments import (
+    AppName,
+    AsJson,
+    IdempotencyKey,
+    JsonText,
+    Timeout,
+    read_app,
+    read_json,
+)
+from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.cli.graphs import Key
+from durable.cli.progress import follow
+from durable.client.validating import validate
+from durable.graph.durations import to_seconds
+from durable_worker.logs import configure_logging
+
+
+async def run(
+    file: Path,
+    /,
+    *,
+    app: AppName = None,
+    input: JsonText = None,
+    key: Key = None,
+    idempotency_key: IdempotencyKey = None,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+    target: Target = DEFAULT_TARGET,
+) -> None:
+    """Run one instance here, with progress on stderr and the result as JSON on stdout.
+
+    Parameters
+    ----------
+    file
+        A graph's JSON file.
+    """
+    value, seconds, loaded = read_json(input, "--input"), _seconds(timeout), read_app(app)
+    graph = validate(file, loaded)
+    configure_logging("text", "info")
+    with redirect_stdout(sys.stderr):  # What handlers print is no part of the result.
+        async with target.connect(loaded, migrate=True) as client:
+            version = await client.publish(file.stem if key is None else key, graph)
+            instance = await client.start_inline(
+                version.key, value, idempotency_key=idempotency_key
+            )
+            terminal.note(f'Running "{version.key}" as instance {instance.id}')
+            output = await follow(instance, seconds)
+    terminal.say_json(output)
+
+
+async def start(
+    key: str,
+    /,
+    *,
+    input: JsonText = None,
+    wait: bool = False,
+    timeout: Timeout = None,
+    idempotency_key: IdempotencyKey = None,
+    by: str | None = None,
+    priority: int = 0,
+    as_json: AsJson = False,
+    target: Target = DEFAULT_TARGET,
+) -> None:
+    """Start an instance, and print its id.
+
+    Parameters
+    ----------
+    key
+        The key of a published definition.
+    wait
+        Wait for the end, and print the result as JSON instead. --timeout implies this.
+    by
+        The id of the user who starts it.
+    priority
+        A higher one is claimed sooner.
+    """
+    value, seconds = read_json(input, "--input"), _seconds(timeout)
+    async with target.connect() as client:
+        instance = await client.start(
+            key, value, idempotency_key=idempotency_key, by=by, priority=priority
+        )
+        if wait or seconds is not None:
+            terminal.note(f'Started "{key}" as instance {instance.id}')
+            terminal.say_json(await follow(instance, seconds))
+        elif as_json:
+            terminal.say_json({"id": instance.id})
+        else:
+            terminal.say(instance.id)
+
+
+def _seconds(timeout: str | None) -> float | None:
+    return None if timeout is None else to_seconds(timeout, "--timeout")

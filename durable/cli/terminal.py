@@ -1,0 +1,101 @@
+"""All that the commands print. Users' text is never markup here, nor a control character."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import TextIO
+
+from pydantic_core import to_jsonable_python
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from durable.errors import InvalidGraph
+
+_STYLES = {
+    "completed": "green",
+    "failed": "red",
+    "interrupted": "magenta",
+    "cancelled": "magenta",
+    "waiting": "yellow",
+    "running": "cyan",
+}
+_UNLIMITED = 1_000_000  # A pipe has no width, and `grep` wants each row on one line.
+
+
+class _Console(Console):
+    def __init__(self, file: TextIO) -> None:
+        width = None if file.isatty() else _UNLIMITED
+        super().__init__(file=file, width=width, markup=False, emoji=False, highlight=False)
+
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+def text(value: object, style: str = "") -> Text:
+    """Return a value as one line, with whatever is not printable spelled as an escape."""
+    if isinstance(value, Text):
+        return value
+    shown = "" if value is None else str(value)
+    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown), style)
+
+
+def status(value: str) -> Text:
+    """Colour the status of an instance or an attempt."""
+    return text(value, _STYLES.get(value, ""))
+
+
+def moment(instant: datetime | None) -> str:
+    """Write a time in the reader's zone."""
+    return instant.astimezone().isoformat(" ", "seconds") if instant else ""
+
+
+def glimpse(value: object, most: int = 200) -> str:
+    """Write the beginning of a JSON value."""
+    whole = json.dumps(value, ensure_ascii=False)
+    return whole if len(whole) <= most else f"{whole[:most]}..."
+
+
+def say(*parts: object) -> None:
+    """Print one line of a command's answer on stdout."""
+    _Console(sys.stdout).print(*map(text, parts), soft_wrap=True)
+
+
+def note(*parts: object) -> None:
+    """Print one line on stderr. If nobody reads that, the command goes on."""
+    with suppress(BrokenPipeError):
+        _Console(sys.stderr).print(*map(text, parts), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    """Print an error. Later lines are indented, so that none passes for another message."""
+    first, *rest = message.split("\n")
+    note(text("error:", "bold red"), first)
+    for line in rest:
+        note("   ", line)
+
+
+def complain_of_graph(error: InvalidGraph) -> None:
+    """Print each finding on a line of its own."""
+    for finding in error.findings:
+        note(InvalidGraph([finding], error.source))
+
+
+def say_json(value: object) -> None:
+    """Print a value, or a dataclass of values, as ASCII JSON."""
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows in columns. An id is never folded, so that it can be copied."""
+    columns = [Column(heading, overflow="fold", no_wrap=heading == "ID") for heading in headings]
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim", show_header=any(headings))
+    for row in rows:
+        table.add_row(*map(text, row))
+    console = _Console(sys.stdout)
+    for line in console.render_lines(table, pad=False):
+        unpadded = Text.assemble(*((part.text, part.style or "") for part in line))
+        unpadded.rstrip()
+        console.print(unpadded, soft_wrap=True)
