@@ -155,8 +155,8 @@ class Engine:
         return self._tasks[claim.id, claim.epoch]
 
     def evict(self) -> None:
-        """Interrupt every running attempt. None of them spends a retry."""
-        self.evicting = True
+        """Interrupt every running attempt, and begin no other. None of them spends a retry."""
+        self.draining = self.evicting = True
         for run in self._runs:
             run.nudge()
 
@@ -265,6 +265,7 @@ class Engine:
                 # Only a claim whose reply never came can be left, unless the drain ran out of time.
                 if not self._tasks and (held := await queue.held_by(self.db, self.id)):
                     await queue.give_back(self.db, list(held.values()))
+                    self.hint(Hint.WORK)
                 await leases.resign(self.db, self.id)
         except DurableError as error:
             log.warning("%s The lease will lapse by itself.", error)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Generic, TypeVar
 
+import anyio
+
 T = TypeVar("T")
 
 
@@ -32,11 +34,13 @@ class Hosted(Generic[T]):
     async def close(self) -> None:
         """Leave the context. If the caller is cancelled, it is still left in good order."""
         self._closing.set()
-        if self._opened.done():
-            await asyncio.shield(self._task)
-        else:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        # A cancelled scope would end this wait at once, and the program might exit in mid-drain.
+        with anyio.CancelScope(shield=True):
+            if self._opened.done():
+                await asyncio.shield(self._task)
+            else:
+                self._task.cancel()
+                await asyncio.wait([self._task])
 
     async def _host(self, context: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         async with context() as value:

@@ -5,20 +5,25 @@ after the work that they announce.
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from typing import NoReturn
 
 import anyio
+import asyncpg
 
-from durable.errors import DatabaseUnavailable
+from durable.errors import DatabaseUnavailable, DurableError
 from durable.store.database import Database
+
+log = logging.getLogger("durable")
 
 _NOTIFY = "SELECT pg_notify(channel, hint) FROM unnest($1::text[], $2::text[]) AS h (channel, hint)"
 _GAP_SECONDS = 0.002
 _MOST_IDS = 200  # A payload holds 8,000 bytes. A hint with no ids means "look at all of them".
 _PING_SECONDS = 10
+_REFUSED_SECONDS = 300
 
 
 class Hint(StrEnum):
@@ -67,7 +72,7 @@ class HintSender:
                     " ".join([hint, *ids]) if len(ids) <= _MOST_IDS else hint
                     for hint, ids in pending.items()
                 ]
-                with suppress(DatabaseUnavailable):
+                with suppress(DurableError, asyncpg.PostgresError):
                     await self._db.fetch(_NOTIFY, channels, texts)
                 await asyncio.sleep(_GAP_SECONDS)
         finally:
@@ -105,6 +110,10 @@ async def listen(
             conn.terminate()
 
     while True:
-        with suppress(DatabaseUnavailable):
+        try:
             await listen_until_lost()
-        await anyio.sleep(0.5)
+        except DatabaseUnavailable:
+            await anyio.sleep(0.5)
+        except Exception as error:  # Such as a proxy that refuses LISTEN.
+            log.warning("Cannot listen for hints, so new work is found by polling: %s", error)
+            await anyio.sleep(_REFUSED_SECONDS)

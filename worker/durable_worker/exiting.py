@@ -21,6 +21,9 @@ def exit_after(serve: Callable[[], int]) -> NoReturn:
     except DurableError as error:
         log.error("%s", error)
         status = 1
+    except Exception:  # From the app's own code, such as its lifespan.
+        log.exception("The worker failed.")
+        status = 1
     except KeyboardInterrupt:
         status = 130
     # Python waits for every thread before it exits, and an abandoned handler's may never end.

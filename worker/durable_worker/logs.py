@@ -19,6 +19,7 @@ def configure_logging(format: LogFormat, level: LogLevel) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler])
+    logging.captureWarnings(True)
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:
@@ -28,6 +29,7 @@ def _fields(record: logging.LogRecord) -> dict[str, object]:
 class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = "".join(f"  {name}={value}" for name, value in _fields(record).items())
+        fields = fields.replace("\n", "\\n")
         first, *rest = super().format(record).split("\n")
         head = f"{self.formatTime(record)} {record.levelname:<7} [{record.process}] {first}{fields}"
         # A message may quote a payload, which must neither pass for a line nor drive the terminal.

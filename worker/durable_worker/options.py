@@ -23,13 +23,13 @@ class Options:
     processes: Annotated[int, Parameter(env_var="DURABLE_PROCESSES")] = 1
     """How many worker processes to keep running."""
     queues: Annotated[str | None, Parameter(env_var="DURABLE_QUEUES")] = None
-    """Serve only the step types on these queues, separated by commas."""
+    """Serve only the step types on these queues, separated by commas. By default, all."""
     roles: Annotated[str, Parameter(env_var="DURABLE_ROLES")] = "steps,timers"
     """steps runs instances; timers wakes them for their timers and events."""
     lease: Annotated[str, Parameter(env_var="DURABLE_LEASE")] = "10"
     """Seconds after this process dies or freezes until its work is taken over."""
     grace: Annotated[str, Parameter(env_var="DURABLE_GRACE")] = "30"
-    """Seconds that running steps get to finish after SIGTERM."""
+    """Seconds that running steps get to finish after SIGTERM. A second signal ends them."""
     once_connections: Annotated[int, Parameter(env_var="DURABLE_ONCE_CONNECTIONS")] = 10
     """How many ctx.once transactions each process may have open."""
     health_port: Annotated[int | None, Parameter(env_var="DURABLE_HEALTH_PORT")] = None

@@ -3,20 +3,19 @@
 import asyncio
 import gc
 import logging
-import signal
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 
 import uvloop
 
 from durable.store.location import locate
 from durable_worker.loading import load_app
 from durable_worker.options import Options
+from durable_worker.stopping import Stop
 from durable_worker.telemetry import exporting_traces
 from durable_worker.worker import Worker
 
 log = logging.getLogger("durable.worker")
-
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def build_worker(options: Options) -> Worker:
@@ -49,17 +48,21 @@ def run_until_stopped(
 
 
 async def _serve(worker: Worker, options: Options, on_ready: Callable[[], None]) -> None:
-    stop = asyncio.Event()
-
-    def signalled() -> None:
-        worker.cut_grace_short()
-        stop.set()
-
-    async with worker:
-        for number in STOP_SIGNALS:
-            asyncio.get_running_loop().add_signal_handler(number, signalled)
-        log.info("Ready: serving %s on %s.", options.app, locate(options.database, options.schema))
-        on_ready()
-        await stop.wait()
-        log.info("Stopping: running steps get their grace to finish.")
+    stop = Stop(worker.settings.grace, worker.cut_grace_short, supervised=options.processes > 1)
+    async with AsyncExitStack() as stack:
+        starting = asyncio.create_task(stack.enter_async_context(worker))
+        stopping = asyncio.create_task(stop.asked.wait())
+        await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if starting.cancel():
+            await asyncio.wait([starting])
+        else:
+            try:
+                await starting
+                location = locate(options.database, options.schema)
+                log.info("Ready: serving %s on %s.", options.app, location)
+                on_ready()
+                await stopping
+            finally:
+                stopping.cancel()
+            log.info("Stopping: running steps get their grace to finish.")
     log.info("Stopped.")

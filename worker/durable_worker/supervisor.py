@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -13,7 +14,8 @@ from typing import Any
 from durable_worker.exiting import exit_after
 from durable_worker.logs import configure_logging
 from durable_worker.options import Options
-from durable_worker.process import STOP_SIGNALS, build_worker, run_until_stopped
+from durable_worker.process import build_worker, run_until_stopped
+from durable_worker.stopping import HURRY, STOP_SIGNALS
 from durable_worker.worker import Worker
 
 log = logging.getLogger("durable.worker")
@@ -58,7 +60,8 @@ class Supervisor:
                     continue
                 log.warning("Process %s ended with %s. Replacing it.", child.pid, child.exitcode)
                 time.sleep(_RESTART_SECONDS)
-                self._start(slot)
+                if not self._stopping:
+                    self._start(slot)
         return status
 
     def _start(self, slot: int) -> None:
@@ -69,13 +72,16 @@ class Supervisor:
             child.terminate()
 
     def _stop(self) -> None:
+        number = HURRY if self._stopping else signal.SIGTERM
         self._stopping = True
         for child in list(self._children.values()):
-            child.terminate()
+            if child.pid:
+                with suppress(ProcessLookupError):
+                    os.kill(child.pid, number)
 
 
 def _child(options: Options, healthy_at: Any, slot: int) -> None:
-    # Out of the terminal's group, or Ctrl-C would reach it twice and cut its grace short.
+    # Out of the terminal's group, so that its keys reach the supervisor alone.
     os.setpgid(0, 0)
     configure_logging(options.log_format, options.log_level)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Self
 
 from durable.client.client import Client
+from durable.errors import ConfigurationError
 from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
 from durable.runtime.hosting import Hosted
 from durable.runtime.service import Service
@@ -50,7 +51,7 @@ class Worker:
         self._app = app
         self._location = locate(url, schema)
         self._migrate = migrate
-        self._settings = check_settings(
+        self.settings = check_settings(
             app,
             concurrency=concurrency,
             queues=queues,
@@ -69,11 +70,13 @@ class Worker:
         return engine is not None and engine.heartbeat.healthy
 
     async def __aenter__(self) -> Self:
+        if self._hosted:
+            raise ConfigurationError("This Worker is already running. Make another to run two.")
         hosted = self._hosted = Hosted(self._serving)
         try:
             self._engine = await hosted.opened()
         except BaseException:
-            await hosted.close()
+            await self.__aexit__()
             raise
         return self
 
@@ -85,13 +88,13 @@ class Worker:
             self._hosted = self._engine = None
 
     def cut_grace_short(self) -> None:
-        """During a shutdown, interrupt the running steps now."""
-        if self._engine and self._engine.draining:
+        """For a shutdown that cannot wait: take no more work, and interrupt the running steps."""
+        if self._engine:
             self._engine.evict()
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[Engine]:
-        settings, location = self._settings, self._location
+        settings, location = self.settings, self._location
         async with Client(location.url, app=self._app, schema=location.schema) as client:
             if self._migrate and (applied := await client.migrate()):
                 log.info("Applied migrations %s.", ", ".join(map(str, applied)))
@@ -111,9 +114,9 @@ class Worker:
     def _services(self, engine: Engine) -> dict[Hint, Service]:
         """Map each hint to the service that it wakes."""
         services = {}
-        if "steps" in self._settings.roles:
-            services[Hint.WORK] = Claimer(engine, self._settings.concurrency).service
-        if "timers" in self._settings.roles:
+        if "steps" in self.settings.roles:
+            services[Hint.WORK] = Claimer(engine, self.settings.concurrency).service
+        if "timers" in self.settings.roles:
             services[Hint.TIMERS] = Service("timer", partial(waking.fire_timers, engine))
             services[Hint.EVENTS] = Service("event", partial(waking.deliver_events, engine))
         return services
