@@ -1,0 +1,1 @@
+from tests.support.trial_fixtures import app, begin, ledger, trial  # noqa: F401
