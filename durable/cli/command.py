@@ -51,7 +51,6 @@ def execute(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
         status: int = _build()(arguments, exit_on_error=False, print_error=False)
-        sys.stdout.flush()
     except cyclopts.CycloptsError as error:
         terminal.complain(f"{error}\nSee `durable --help`, or `durable COMMAND --help`.")
         return _MISUSED
@@ -64,11 +63,11 @@ def execute(arguments: Sequence[str]) -> int:
     except (KeyboardInterrupt, asyncio.CancelledError):
         terminal.complain("Interrupted.")
         return _INTERRUPTED
-    except BrokenPipeError:
+    except terminal.OutputLost as error:
         # Python flushes stdout once more as it exits, and would report that failure itself.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        terminal.complain("The output was closed before everything was written.")
-        return _PIPE_CLOSED
+        terminal.complain(f"The output could not be written: {error}.")
+        return _PIPE_CLOSED if isinstance(error.__cause__, BrokenPipeError) else _FAILED
     return status
 
 

@@ -53,7 +53,7 @@ async def list_instances(
                     f"{found.definition} v{found.version}",
                     terminal.status(found.status),
                     f"{found.node} ({found.failure_code})" if found.failure_code else found.node,
-                    terminal.moment(found.started_at),
+                    terminal.moment(found.started_at, "%Y-%m-%d %H:%M"),
                 ]
                 for found in page
             ),

@@ -49,7 +49,8 @@ class _Teller:
         for run in (await self._instance.steps())[self._told :]:
             if run.ended_at is None:
                 break
-            terminal.note(" ", timeline.name(run), terminal.status(run.status), timeline.gist(run))
+            parts = [timeline.name(run), terminal.status(run.status), timeline.gist(run)]
+            terminal.note(" ", *filter(None, parts))
             self._told += 1
         why = (await self._instance.describe()).why
         if why and why != self._why:

@@ -1,9 +1,10 @@
 """All that the commands print. Users' text is never markup here, nor a control character."""
 
+import errno
 import json
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TextIO
 
@@ -25,13 +26,26 @@ _STYLES = {
 _UNLIMITED = 1_000_000  # A pipe has no width, and `grep` wants each row on one line.
 
 
+class OutputLost(Exception):
+    """Stdout is a closed pipe, or a file on a full disk."""
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        raise OutputLost(error.strerror) from error
+
+
 class _Console(Console):
     def __init__(self, file: TextIO) -> None:
         width = None if file.isatty() else _UNLIMITED
         super().__init__(file=file, width=width, markup=False, emoji=False, highlight=False)
 
     def on_broken_pipe(self) -> None:
-        raise BrokenPipeError
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
 
 
 def text(value: object, style: str = "") -> Text:
@@ -47,9 +61,9 @@ def status(value: str) -> Text:
     return text(value, _STYLES.get(value, ""))
 
 
-def moment(instant: datetime | None) -> str:
+def moment(instant: datetime | None, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     """Write a time in the reader's zone."""
-    return instant.astimezone().isoformat(" ", "seconds") if instant else ""
+    return instant.astimezone().strftime(form) if instant else ""
 
 
 def glimpse(value: object, most: int = 200) -> str:
@@ -58,6 +72,7 @@ def glimpse(value: object, most: int = 200) -> str:
     return whole if len(whole) <= most else f"{whole[:most]}..."
 
 
+@_writing()
 def say(*parts: object) -> None:
     """Print one line of a command's answer on stdout."""
     _Console(sys.stdout).print(*map(text, parts), soft_wrap=True)
@@ -65,7 +80,7 @@ def say(*parts: object) -> None:
 
 def note(*parts: object) -> None:
     """Print one line on stderr. If nobody reads that, the command goes on."""
-    with suppress(BrokenPipeError):
+    with suppress(OSError):
         _Console(sys.stderr).print(*map(text, parts), soft_wrap=True)
 
 
@@ -83,11 +98,13 @@ def complain_of_graph(error: InvalidGraph) -> None:
         note(InvalidGraph([finding], error.source))
 
 
+@_writing()
 def say_json(value: object) -> None:
     """Print a value, or a dataclass of values, as ASCII JSON."""
     print(json.dumps(to_jsonable_python(value), indent=2))
 
 
+@_writing()
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows in columns. An id is never folded, so that it can be copied."""
     columns = [Column(heading, overflow="fold", no_wrap=heading == "ID") for heading in headings]

@@ -93,5 +93,5 @@ def test_a_closed_pipe_ends_the_command_in_good_order(spawn, write, form):
     os.close(reader)
     process = spawn("validate", write("g.json", ORDER), *form, stdout=writer)
     os.close(writer)
-    assert process.stderr.read() == "error: The output was closed before everything was written.\n"
+    assert process.stderr.read() == "error: The output could not be written: Broken pipe.\n"
     assert process.wait() == 141
