@@ -74,10 +74,10 @@ def compile_filter(resolved: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
 def parse_filter_field(raw: Json) -> DataPath:
     """Parse the field of a comparison in a `where`, or raise `InvalidInput`."""
     path = parse_path(raw)
-    if path.root == "now":
+    if path.root in ("now", "subject", "owner"):
         raise InvalidInput(
-            'a filter on events cannot have "now" as its field. '
-            'Compare a field of the payload with the value {"ref": "now"} instead.'
+            f"a filter on events cannot have {show(path.text)} as its field. "
+            f'Compare a field of the payload with the value {{"ref": {show(path.text)}}} instead.'
         )
     return path
 

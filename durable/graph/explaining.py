@@ -1,6 +1,6 @@
 """Pydantic's errors, put in the words of someone who writes JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from pydantic_core import ErrorDetails
 
@@ -27,17 +27,20 @@ def explain(
     error: ErrorDetails,
     schema: Known,
     *,
-    built_in: bool = True,
+    refused: Mapping[str, str],
     suggest: Callable[[str, list[str]], str] = did_you_mean,
 ) -> str:
-    """Return the message for one error of the model that `schema` describes."""
+    """Return the message for one error of the model that `schema` describes.
+
+    `refused` holds the keys that are known but not supported, with what to write instead.
+    """
     kind, found = error["type"], show(error["input"])
     if kind == "missing":
         return "this key is required."
     if kind == "extra_forbidden":
         key = str(error["loc"][-1])
-        if built_in and key in unsupported.KEYS:
-            return unsupported.refusal(f'"{key}" here', unsupported.KEYS[key])
+        if key in refused:
+            return unsupported.refusal(f'"{key}" here', refused[key])
         for part in error["loc"][:-1]:
             schema = schema.child(str(part)) or Known()
         keys = schema.keys()

@@ -18,6 +18,13 @@ class FailureCode(StrEnum):
     STEP_LIMIT_EXCEEDED = "step_limit_exceeded"
     PAYLOAD_TOO_LARGE = "payload_too_large"
     LEASE_EXPIRED = "lease_expired"
+    SUBJECT_MISSING = "subject_missing"
+    AUTHORIZATION_DENIED = "authorization_denied"
+    NO_APPROVERS = "no_approvers"
+    UNKNOWN_DEFINITION = "unknown_definition"
+    START_REFUSED = "start_refused"
+    DEPTH_EXCEEDED = "depth_exceeded"
+    ADAPTER_MISSING = "adapter_missing"
 
 
 class EvaluationError(Exception):

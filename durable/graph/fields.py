@@ -1,12 +1,19 @@
 """The base model and the field types that the format's pydantic models share."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
-from durable.graph.durations import Duration
+from durable.graph.durations import Duration, without_calendar
+from durable.graph.wall_clock import check_zone
+from durable.graph.wording import listed, show
 from durable.payloads import Json, check_name
+
+_T = TypeVar("_T")
+
+RESERVED_EVENTS = "durable."
+"""The prefix of the events that the engine sends itself."""
 
 KEY_RULE = "key_rule"
 """The type of a pydantic error about which keys are present, whatever their values resolve to."""
@@ -15,6 +22,14 @@ KEY_RULE = "key_rule"
 def key_rule(message: str) -> PydanticCustomError:
     """Return an error that holds even where references stand in for the values."""
     return PydanticCustomError(KEY_RULE, "{message}", {"message": message})
+
+
+def at_most_one(raw: dict[str, Json], *keys: str) -> list[str]:
+    """Return those of `keys` that are given, and refuse more than one."""
+    given = [key for key in keys if key in raw]
+    if len(given) > 1:
+        raise key_rule(f"only one of {listed(given)} can be given.")
+    return given
 
 
 def as_object(raw: Json) -> Json:
@@ -43,6 +58,26 @@ def _path_key(name: str) -> str:
     return name
 
 
+def _present(raw: Json) -> Json:
+    if raw is None:
+        raise ValueError("this is null. Give it a value, or leave the key out.")
+    return raw
+
+
+def _outcome(name: str) -> str:
+    if name == "error":
+        raise ValueError('"error" is the edge of a step that failed. Choose another outcome.')
+    return name
+
+
+def _event(name: str) -> str:
+    if name.startswith(RESERVED_EVENTS):
+        raise ValueError(
+            f'names that start with "{RESERVED_EVENTS}" are reserved. Rename {show(name)}.'
+        )
+    return name
+
+
 def _not_negative(duration: Duration) -> Duration:
     if duration.negative:
         raise ValueError(f"the duration must not be negative, but is {duration}.")
@@ -59,3 +94,11 @@ Name = Annotated[str, BeforeValidator(_name)]
 PathKey = Annotated[Name, AfterValidator(_path_key)]
 Span = Annotated[Duration, AfterValidator(_not_negative)]
 Timeout = Annotated[Duration, AfterValidator(_positive)]
+FixedSpan = Annotated[Span, AfterValidator(without_calendar)]
+FixedTimeout = Annotated[Timeout, AfterValidator(without_calendar)]
+Outcome = Annotated[Name, AfterValidator(_outcome)]
+EventName = Annotated[Name, AfterValidator(_event)]
+ZoneName = Annotated[str, AfterValidator(check_zone)]
+Filter = Annotated[Json, BeforeValidator(lambda raw: None if as_object(raw) == {} else raw)]
+# A reference that resolves to null must not turn into a wait without an end or an address.
+NullIfAbsent = Annotated[_T | None, BeforeValidator(_present)]

@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Literal, TypeVar
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from durable import limits
-from durable.errors import InvalidGraph, did_you_mean
+from durable.errors import InvalidGraph
 from durable.graph import unsupported
+from durable.graph.escalations import Escalation
 from durable.graph.explaining import explain
-from durable.graph.fields import Name, Part, PathKey, Timeout, as_object
+from durable.graph.fields import FixedTimeout, Name, Part, PathKey, Timeout, ZoneName, as_object
 from durable.graph.report import Report
 from durable.graph.retries import RetryPolicy
 from durable.graph.schemas import Known
@@ -28,8 +29,9 @@ class Limits(Part):
 class Settings(Part):
     """What holds for a whole graph. `timeout` covers an instance from start to end."""
 
-    actor: Literal["system"] = "system"
-    timezone: str = "UTC"
+    actor: Literal["system", "on_behalf_of"] = "system"
+    timezone: ZoneName = "UTC"
+    calendar: Name | None = None
     retry: RetryPolicy | None = None
     timeout: Timeout | None = None
     limits: Limits = Field(default_factory=Limits)
@@ -39,21 +41,6 @@ class Settings(Part):
         """The zone whose wall clock days and months follow."""
         return ZoneInfo(self.timezone)
 
-    @field_validator("actor", mode="before")
-    @classmethod
-    def _only_system(cls, actor: Json) -> Json:
-        if actor == "on_behalf_of":
-            raise ValueError(unsupported.refusal('the actor "on_behalf_of"', 'Use "system".'))
-        return actor
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        if name != "UTC" and name not in _zone_names():
-            hint = did_you_mean(name, _zone_names()) or ' Use a name such as "Europe/Vienna".'
-            raise ValueError(f"{show(name)} is not a time zone.{hint}")
-        return name
-
 
 class Node(Part):
     """A vertex with a step type. `config` is as written, and `ui` is never read by the engine."""
@@ -62,7 +49,8 @@ class Node(Part):
     type: Name
     config: Annotated[dict[str, Json], BeforeValidator(as_object)] = Field(default_factory=dict)
     retry: RetryPolicy | None = None
-    timeout: Timeout | None = None
+    timeout: FixedTimeout | None = None
+    escalations: tuple[Escalation, ...] = ()
     ui: Json = None
 
 
@@ -191,7 +179,9 @@ def _read(
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
     for error in errors:
-        message = explain(error, _schema(model), suggest=report.suggest)
+        message = explain(
+            error, _schema(model), refused=unsupported.STRUCTURE_KEYS, suggest=report.suggest
+        )
         if model is _Document and not error["loc"]:
             message = f'a graph is an object with "nodes" and "edges", not {show(raw)}.'
         report.add("invalid_structure", node, (*at, *error["loc"]), message)
@@ -212,9 +202,3 @@ def _text(raw: Json, key: str) -> str | None:
 @cache
 def _schema(model: type[Part]) -> Known:
     return Known.of(TypeAdapter(model), "validation")
-
-
-@cache
-def _zone_names() -> frozenset[str]:
-    # "localtime" differs from one machine to the next, and workers must agree.
-    return frozenset(available_timezones() - {"localtime"})

@@ -6,7 +6,6 @@ from operator import attrgetter
 from typing import Final, TypeAlias
 
 from durable.errors import InvalidInput, did_you_mean
-from durable.graph import unsupported
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.graph.scope import Scope
 from durable.graph.wording import listed, show
@@ -50,8 +49,6 @@ def parse_path(raw: object) -> DataPath:
     if not isinstance(raw, str):
         raise InvalidInput(f'a path is text such as "input.amount", not {show(raw)}.')
     root, *keys = raw.split(".")
-    if root in unsupported.PATH_ROOTS:
-        raise InvalidInput(unsupported.refusal(f"the path {show(raw)}", "Pass it as input."))
     if root not in _ROOTS:
         raise InvalidInput(
             f"the path {show(raw)} must start with one of {listed(_ROOTS)}."
@@ -126,12 +123,20 @@ def _now(keys: Keys) -> tuple[Reader, Keys]:
     return lambda scope: scope.fact("now"), ()
 
 
+def _live(root: str, keys: Keys) -> tuple[Reader, Keys]:
+    # One fact per field, so that the history holds only what the graph reads.
+    name = ".".join([root, *keys[:1]])
+    return lambda scope: scope.fact(name), keys[1:]
+
+
 # Each root takes the keys after it, and gives where to start reading and the keys left to follow.
 _ROOTS: dict[str, Callable[[Keys], tuple[Reader, Keys]]] = {
     "input": lambda keys: (attrgetter("input"), keys),
     "trigger": lambda keys: (attrgetter("trigger"), keys),
     "steps": _steps,
     "vars": _vars,
+    "subject": lambda keys: _live("subject", keys),
+    "owner": lambda keys: _live("owner", keys),
     "instance": _instance,
     "now": _now,
 }

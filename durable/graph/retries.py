@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from durable.graph.durations import Duration, to_seconds
-from durable.graph.fields import Part, Span
+from durable.graph.fields import FixedSpan, Part
 
 _DEFAULT_ATTEMPTS = 20
 _LONGEST_DEFAULT_DELAY = 3_600
@@ -25,7 +25,7 @@ class RetryPolicy(Part):
     """
 
     max_attempts: Annotated[int, Field(strict=True, ge=1, lt=2**31)] | None = None
-    give_up_after: Span | None = None
+    give_up_after: FixedSpan | None = None
     backoff: Annotated[list[_Seconds], Field(min_length=1)] | None = None
 
     if TYPE_CHECKING:

@@ -1,35 +1,28 @@
-"""Parts of the wider format that this release refuses by name, so that none is ever ignored."""
+"""Parts of the wider format that are refused by name, so that none is ever ignored."""
 
-STEP_TYPES = frozenset(
-    {
-        "approval",
-        "map",
-        "notify",
-        "parallel",
-        "set_field",
-        "start_workflow",
-        "transition",
-        "webhook",
-    }
-)
-TRIGGERS = ("event", "schedule", "webhook")
-PATH_ROOTS = frozenset({"owner", "subject"})
-UNITS = ("business_minutes", "business_hours", "business_days")
+STEP_TYPES = frozenset({"map", "parallel"})
 
-KEYS = {
-    "calendar": "Remove it.",
+STRUCTURE_KEYS = {
     "compensate": 'Undo the step on an "error" edge instead.',
     "concurrency": "Limit a step type with @app.step(concurrency=...) instead.",
-    "endpoint": "Start the graph with Client.start instead.",
-    "escalations": 'Give the wait a "timeout" and follow its "timed_out" edge instead.',
-    "form": 'Declare "inputs" or a "schema" instead.',
-    "poll": 'Poll with a "delay" and a "condition" node instead.',
-    "restart": 'Use a "loop" instead.',
     "settle": "Remove it.",
 }
-"""Keys of nodes, settings and built-in configs, each with what to write instead."""
+"""Keys of nodes and settings, each with what to write instead."""
+
+CONFIG_KEYS = {
+    "approval": {
+        "preset": 'Write out its "approvers" and "rule", or its "stages", instead.',
+        "required": 'Write "rule": "quorum" with a "quorum" instead, or leave the stage out.',
+    },
+    "end": {"restart": 'Use a "loop" instead.'},
+    "trigger": {
+        "endpoint": 'Use "trigger": "webhook" instead, which gets an address of its own.',
+        "form": 'Declare "inputs" or a "schema" on a "manual" trigger instead.',
+    },
+}
+"""The same for the configs of built-in steps, by step type."""
 
 
 def refusal(what: str, instead: str) -> str:
     """Say that `what` is recognised but cannot run."""
-    return f"{what} is not supported in this release. {instead}"
+    return f"{what} is not supported. {instead}"

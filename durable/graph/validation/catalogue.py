@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from durable.graph import builtins
 from durable.graph.fields import as_object
 from durable.graph.schemas import Known
+from durable.graph.triggers import ManualTrigger
 from durable.graph.values import form_of
 from durable.payloads import Json
 
@@ -119,7 +120,7 @@ def _wait_outcomes(config: Config) -> list[str] | None:
 
 
 BUILT_INS: dict[str, BuiltIn] = {
-    "trigger": BuiltIn(builtins.TriggerConfig, lambda _: ["next"], _trigger_sites),
+    "trigger": BuiltIn(ManualTrigger, lambda _: ["next"], _trigger_sites),
     "end": BuiltIn(
         builtins.EndConfig, lambda _: [], lambda config: _values(config, ["reason", "output"])
     ),

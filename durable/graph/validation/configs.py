@@ -8,6 +8,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
+from durable.graph import unsupported
 from durable.graph.builtins import config_template
 from durable.graph.explaining import expectation, explain
 from durable.graph.fields import KEY_RULE
@@ -108,7 +109,12 @@ def _report(
         by_user = not built_in and kind not in _PYDANTICS_OWN_CHECKS
         if about_keys or wrong_type or not (at in sketch.tainted or (by_user and sketch.holes)):
             suggest = references.survey.report.suggest
-            message = explain(error, _known(adapter), built_in=built_in, suggest=suggest)
+            message = explain(
+                error,
+                _known(adapter),
+                refused=unsupported.CONFIG_KEYS.get(references.node.type, {}),
+                suggest=suggest,
+            )
             references.add("invalid_config", at, message)
             reported.add(at)
 

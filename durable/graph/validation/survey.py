@@ -6,12 +6,12 @@ from functools import cached_property
 
 from pydantic import ValidationError
 
-from durable.graph.builtins import TriggerConfig
 from durable.graph.inputs import known_input
 from durable.graph.model import Edge, Node, Salvage
 from durable.graph.report import Report
 from durable.graph.schemas import Known
 from durable.graph.shapes import StepShape
+from durable.graph.triggers import ManualTrigger
 from durable.graph.validation import flow
 from durable.graph.validation.catalogue import BUILT_INS, record
 
@@ -53,7 +53,7 @@ class Survey:
             if key in ("inputs", "schema")
         }
         try:
-            TriggerConfig.model_validate(config)
+            ManualTrigger.model_validate(config)
         except ValidationError:
             return Known()
         return known_input(config)

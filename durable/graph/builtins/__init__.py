@@ -1,0 +1,44 @@
+"""The configs of the built-in steps. Those of steps with handlers are read once resolved."""
+
+from durable.graph.builtins.approvals import ApprovalConfig, ReassignConfig, StageConfig
+from durable.graph.builtins.control import (
+    BranchConfig,
+    Case,
+    ConditionConfig,
+    EndConfig,
+    LoopConfig,
+    SetConfig,
+)
+from durable.graph.builtins.effects import (
+    NotifyConfig,
+    SetFieldConfig,
+    StartWorkflowConfig,
+    SubjectById,
+    TransitionConfig,
+    WebhookConfig,
+)
+from durable.graph.builtins.templates import config_template
+from durable.graph.builtins.waits import DelayConfig, ListenConfig, SinceNode, WaitConfig
+
+__all__ = [
+    "ApprovalConfig",
+    "BranchConfig",
+    "Case",
+    "ConditionConfig",
+    "DelayConfig",
+    "EndConfig",
+    "ListenConfig",
+    "LoopConfig",
+    "NotifyConfig",
+    "ReassignConfig",
+    "SetConfig",
+    "SetFieldConfig",
+    "SinceNode",
+    "StageConfig",
+    "StartWorkflowConfig",
+    "SubjectById",
+    "TransitionConfig",
+    "WaitConfig",
+    "WebhookConfig",
+    "config_template",
+]
