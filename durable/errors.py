@@ -110,7 +110,9 @@ class InstanceCancelled(DurableError):
 
 
 class ResultTimeout(DurableError, TimeoutError):
-    """The instance did not end in time. It goes on running."""
+    """The instance did not end in time. It goes on running, as `instance_id`."""
+
+    instance_id: str
 
 
 class ResultMismatch(DurableError):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel
-from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 from durable import limits
 from durable.errors import InvalidInput, LimitExceeded
@@ -34,7 +34,7 @@ def to_payload(value: object, what: str) -> Json:
     except _Refused as refusal:
         path = ".".join([what, *reversed(refusal.path[-8:])])
         raise refusal.kind(f"{path} {refusal.reason}") from None
-    except PydanticSerializationError as error:
+    except ValueError as error:  # From a model that cannot be written.
         raise InvalidInput(f"{what} cannot be stored as JSON: {error}") from None
     if size > limits.PAYLOAD_BYTES:
         raise LimitExceeded(f"{what} {_too_large(f'{size:,}')}")
@@ -112,7 +112,7 @@ class _Copier:
     def copy(self, value: Any, depth: int) -> Json:
         kind = type(value)
         if kind is str:
-            self.size += len(value)
+            self.size += len(value) if value.isascii() else _utf8_size(value)
             return value
         if kind is int:
             if abs(value) > _LARGEST_INT:
@@ -146,7 +146,7 @@ class _Copier:
                 copied = {}
                 for key, item in value.items():
                     name = key if type(key) is str else self._key(key, value, copied)
-                    self.size += len(name)
+                    self.size += len(name) if name.isascii() else _utf8_size(name)
                     copied[name] = self.copy(item, depth - 1)
         except _Refused as refusal:
             if refusal.kind is not LimitExceeded:
@@ -164,6 +164,13 @@ class _Copier:
         if name in copied or (name != key and name in original):
             raise _Refused("is the same as another key once both are written as text.")
         return name
+
+
+def _utf8_size(text: str) -> int:
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise _Refused("holds a lone surrogate, which UTF-8 cannot. Remove it.") from None
 
 
 def _simplify(value: object) -> object:
@@ -185,16 +192,32 @@ def _simplify(value: object) -> object:
             return float(value)
         case Mapping():
             return dict(value)
-        case list() | tuple() | set() | frozenset():
+        case list() | tuple():
             return list(value)
+        case set() | frozenset():
+            # Its own order differs between processes, so a repeated start would conflict.
+            try:
+                return sorted(value)
+            except TypeError:
+                return sorted(value, key=repr)
         case _ if isinstance(value, _WRITTEN_AS_TEXT):
             return to_jsonable_python(value)
+        case _ if hasattr(type(value), "keys") and hasattr(type(value), "__getitem__"):
+            return _row(value)
         case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     raise _Refused(
         f"is of type {type(value).__name__}, which JSON cannot hold. "
         "Use a dict, list, text, number or pydantic model."
     )
+
+
+def _row(row: Any) -> dict[Any, Any]:
+    """Read a database row, such as asyncpg's `Record`, which is not a `Mapping`."""
+    columns = dict(row)
+    if len(columns) < len(list(row.keys())):
+        raise _Refused("has two columns of one name. Give each its own with AS.")
+    return columns
 
 
 def _refuse_non_finite(dumped: object) -> None:

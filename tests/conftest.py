@@ -87,3 +87,17 @@ def skip_time(db, schema):
         )
 
     return skip
+
+
+@pytest.fixture
+def launch(client, start_worker):
+    """Publishes a graph as "flow" and starts it. The first call also starts a worker."""
+    workers = []
+
+    async def launch(graph, input=None, **options):
+        await client.publish("flow", graph)
+        if not workers:
+            workers.append(await start_worker(**options))
+        return await client.start("flow", input)
+
+    return launch

@@ -152,6 +152,8 @@ class Client:
         the process dies, a worker goes on with it, and so does a `run` with the same key.
         """
         seconds = None if timeout is None else to_seconds(timeout, "timeout")
+        if returns is not None:
+            adapter_for(returns)  # Refuse a type that cannot be read before anything is started.
         start = self.start_inline if inline else self.start
         instance = await start(
             key, input, idempotency_key=idempotency_key, by=by, priority=priority

@@ -20,14 +20,16 @@ if TYPE_CHECKING:
 class Inline:
     """Takes only the instances that it is given, and keeps them through their waits."""
 
-    def __init__(self, session: Session, engine: Engine) -> None:
+    def __init__(self, session: Session, app: App, engine: Engine) -> None:
         self.worker_id = engine.id
         self._session = session
+        self._app = app
         self._engine = engine
         self._followers: dict[str, asyncio.Task[None]] = {}
 
     def follow(self, instance_id: str) -> None:
         """Run an instance here until it ends, or the client closes."""
+        self._engine.step_types.update(self._app.step_types)  # Some may be newer than the engine.
         if instance_id not in self._followers:
             self._followers[instance_id] = asyncio.create_task(self._follow(instance_id))
 
@@ -55,7 +57,7 @@ async def inline_engine(session: Session, app: App, client: "Client") -> AsyncIt
     """On leaving, unfinished instances are interrupted and left for a worker or a later run."""
     engine = Engine(app, session.db.location, client, lingers=True)
     async with engine.running({}, grace=0):
-        inline = Inline(session, engine)
+        inline = Inline(session, app, engine)
         try:
             yield inline
         finally:

@@ -66,7 +66,9 @@ class Instance:
         ending = await self._session.results.wait(self.id, seconds)
         if ending is None:
             why = (await self.describe()).why or "It is still running."
-            raise ResultTimeout(f"Instance {self.id} did not end within {seconds:g} s. {why}")
+            late = ResultTimeout(f"Instance {self.id} did not end within {seconds:g} s. {why}")
+            late.instance_id = self.id
+            raise late
         if failure := ending.failure:
             raise InstanceFailed(
                 self.id, failure.code, failure.message, failure.details, ending.node

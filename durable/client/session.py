@@ -1,31 +1,60 @@
 """What a client and its instance handles share."""
 
+import asyncio
+from typing import TYPE_CHECKING
+
 from durable.client.results import Results
+from durable.errors import ConfigurationError
+from durable.runtime.hosting import Hosted
 from durable.runtime.programs import Programs
 from durable.store import schema
 from durable.store.database import Connection, Database
 from durable.store.hints import Hint, HintSender
 from durable.store.location import Location
 
+if TYPE_CHECKING:
+    from durable.client.inline import Inline
+
 
 class Session:
     """A pool, the caches on it, and its background work, all begun on first use."""
 
     def __init__(self, location: Location) -> None:
-        self.db = Database(location)
-        self.programs = Programs(self.db)
-        self.results = Results(self.db)
+        self._location = location
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._make_parts()
         self.current_versions: dict[tuple[str, str], int] = {}
         """By owner and key. A start checks its entry in the statement that uses it."""
-        self._hints = HintSender(self.db)
         self._checked = False
+
+    def _make_parts(self) -> None:
+        self.db = Database(self._location)
+        self.programs = Programs(self.db)
+        self.results = Results(self.db)
+        self.inline: Hosted[Inline] | None = None
+        self._hints = HintSender(self.db)
+
+    def on_this_loop(self) -> Database:
+        """Return the database. Connections die with their event loop, so a new one starts anew."""
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            if self._loop and self._loop.is_running():
+                raise ConfigurationError(
+                    "This client is in use on another thread's event loop. Make a Client for each "
+                    "loop, or in a plain `def` handler use `anyio.from_thread.run`."
+                )
+            if self._loop:
+                self._make_parts()
+            self._loop = loop
+        return self.db
 
     async def ready(self) -> Database:
         """Return the database, having checked once that its schema is this release's."""
+        db = self.on_this_loop()
         if not self._checked:
-            await schema.check_schema(self.db)
+            await schema.check_schema(db)
             self._checked = True
-        return self.db
+        return db
 
     def hint(
         self, hint: Hint, instance_id: str | None = None, *, conn: "Connection | None" = None
@@ -36,6 +65,12 @@ class Session:
 
     async def close(self) -> None:
         """Stop the background work and close the pool."""
-        await self.results.close()
-        await self._hints.flush()
-        await self.db.close()
+        db = self.on_this_loop()
+        inline, self.inline = self.inline, None
+        try:
+            if inline:
+                await inline.close()
+        finally:
+            await self.results.close()
+            await self._hints.flush()
+            await db.close()

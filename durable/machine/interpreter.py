@@ -45,6 +45,7 @@ Witness: TypeAlias = Callable[[tuple[str, Json] | Failure], None]
 """Hears how a visit ended when no event says so: a pure node, or a failure found here."""
 
 _EXECUTE, _EXECUTE_ALONE = Execute(), Execute(alone=True)
+_RUN = Phase.RUN
 
 
 @dataclass(slots=True)
@@ -61,14 +62,14 @@ class Interpreter:
         state.now = event.at
         match event:
             case events.StepCompleted():
-                self._report(event)
+                self._report(event, _RUN)
                 self._run(self._complete(event.outcome, event.output))
             case events.Started():
                 self._expect(event, Stage.NEW)
                 self._start(event)
             case events.StepParked():
-                work = self._report(event)
-                state.work = Work(attempt=work.attempt, begun=True, parking=event.parking)
+                attempt = self._report(event, _RUN).attempt
+                state.work = Work(attempt=attempt, begun=True, waited=True, parking=event.parking)
                 state.stage = Stage.PARKED
                 self._stop_if_ending()
             case events.Signalled():
@@ -88,7 +89,7 @@ class Interpreter:
             case events.StepIsolated():
                 self._work(event, Stage.ATTEMPTING).isolated = True
             case events.CleanedUp():
-                self._report(event)
+                self._report(event, Phase.CANCEL)
                 self._run(self._leave_abandoned())
             case events.CancelRequested():
                 self._stop(event, Ending(Status.CANCELLED, state.node, reason=event.reason))
@@ -197,11 +198,14 @@ class Interpreter:
         step = self.program.steps[state.node]
         if (outcome not in step.edges or outcome == "error") and not state.ending:
             message = f'The outcome "{outcome}" has no edge. Add one, or return another outcome.'
+            if state.work:
+                state.work.close_attempt()
             return self._fail_unreported(Failure(FailureCode.UNKNOWN_OUTCOME, message))
         state.outputs[state.node] = output
         if state.errors:
             state.errors.pop(state.node, None)
         if state.ending:
+            state.unfollowed = outcome if outcome in step.edges and outcome != "error" else None
             self._end(state.ending)
             return None
         return self._follow(outcome)
@@ -236,8 +240,7 @@ class Interpreter:
 
     def _retry_or_fail(self, work: Work, event: events.StepFailed) -> None:
         work.losses = work.kills = 0
-        work.isolated = False
-        work.attempt += 1
+        work.close_attempt()
         backoff = event.backoff
         if backoff is None or not _spend_retry(work, backoff, event.began):
             self._run(self._fail(event.failure))
@@ -250,8 +253,7 @@ class Interpreter:
         if cause is events.Interruption.LEASE_LOST:
             work.losses += 1
             work.kills += work.isolated
-        work.isolated = False
-        work.attempt += 1
+        work.close_attempt()
         if work.kills < KILLS_BEFORE_FAILURE:
             self._stop_if_ending()
             return
@@ -296,7 +298,8 @@ class Interpreter:
         state = self.state
         if not (state.work and state.work.begun):
             return self._leave_abandoned()
-        state.work.attempt += state.stage is Stage.PARKED  # Its wait was an open attempt.
+        if state.work.waited:
+            state.work.close_attempt()
         state.abandoned, state.work = state.work, Work(Phase.CANCEL)
         state.stage = Stage.ATTEMPTING
         return None
@@ -311,22 +314,28 @@ class Interpreter:
         state = self.state
         if state.failure is None:
             raise NotRetryable(f"Instance {state.instance_id} is {state.status}, not failed.")
-        if state.failure.code in (FailureCode.ENDED_BY_GRAPH, FailureCode.STEP_LIMIT_EXCEEDED):
+        # A handler may fail with these codes too, as when it passes on another instance's failure.
+        if state.failure.code in _FINAL and state.abandoned is None:
             raise NotRetryable(
                 f"Instance {state.instance_id} ended with {state.failure.code}, so it has no "
                 "failed step to run again. Start a new instance."
             )
         if failed := state.abandoned:
-            state.work = Work(attempt=failed.attempt, begun=True, signal=failed.signal)
+            state.work = Work(
+                attempt=failed.attempt, begun=True, parking=failed.parking, signal=failed.signal
+            )
         state.ending = state.abandoned = None
         state.timed_from = state.now
         state.facts.clear()
-        self._run(self._evaluate())
+        outcome, state.unfollowed = state.unfollowed, None
+        self._run(self._evaluate() if outcome is None else self._follow(outcome))
 
     # Checking that a history fits.
 
-    def _report(self, event: "_NodeEvent") -> Work:
+    def _report(self, event: "_NodeEvent", phase: Phase | None = None) -> Work:
         work = self._work(event, Stage.ATTEMPTING)
+        if phase is not None and work.phase is not phase:
+            raise self._mismatch(event)
         work.begun = True
         return work
 
@@ -348,6 +357,7 @@ class Interpreter:
         )
 
 
+_FINAL = (FailureCode.ENDED_BY_GRAPH, FailureCode.STEP_LIMIT_EXCEEDED)
 _LIVE = (Stage.READING, Stage.ATTEMPTING, Stage.PARKED, Stage.BACKING_OFF, Stage.ENDING)
 _NodeEvent: TypeAlias = (
     events.StepCompleted

@@ -59,7 +59,7 @@ def compile_graph(graph: GraphSpec) -> Program:
     resets: dict[str, list[str]] = {node.id: [] for node in graph.nodes}
     for loop, config in loops.items():
         for node_id in config.reset_on:
-            resets[node_id].append(loop)
+            resets.setdefault(node_id, []).append(loop)
 
     settings = graph.settings
     around = Surroundings(settings.zone, inner_loops(trigger.id, edges, loops))

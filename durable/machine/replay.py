@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from durable.errors import ReplayMismatch
+from durable.errors import InvalidGraph, ReplayMismatch
 from durable.graph.model import parse_graph
 from durable.graph.reading import read_graph
+from durable.graph.validation import validate_graph
 from durable.machine.events import Event, parse_events
 from durable.machine.interpreter import Interpreter
 from durable.machine.program import Program, compile_graph
 from durable.machine.state import State
 from durable.payloads import Json
+
+# The other findings need the application's catalogue, or do not stop a graph from being walked.
+_UNRUNNABLE = {"duplicate_node", "dangling_edge", "trigger_count", "invalid_config"}
 
 
 def replay(
@@ -24,7 +28,7 @@ def replay(
     events = parse_events(history)
     if not events:
         raise ReplayMismatch("The history is empty. Pass what `instance.history()` returned.")
-    return fold(compile_graph(parse_graph(read_graph(graph))), events).state
+    return fold(_compile(read_graph(graph)), events).state
 
 
 def fold(program: Program, events: Iterable[Event], state: State | None = None) -> Interpreter:
@@ -33,3 +37,12 @@ def fold(program: Program, events: Iterable[Event], state: State | None = None) 
     for event in events:
         interpreter.apply(event)
     return interpreter
+
+
+def _compile(document: Json) -> Program:
+    try:
+        validate_graph(document, {})
+    except InvalidGraph as error:
+        if findings := [finding for finding in error.findings if finding.code in _UNRUNNABLE]:
+            raise InvalidGraph(findings) from None
+    return compile_graph(parse_graph(document))

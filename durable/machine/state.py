@@ -32,6 +32,8 @@ class Work:
     phase: Phase = Phase.RUN
     attempt: int = 1
     begun: bool = False
+    waited: bool = False
+    """The current attempt has parked, and stays open until its resume function reports."""
     parking: Parking | None = None
     signal: Signal | None = None
     retry_at: datetime | None = None
@@ -40,6 +42,11 @@ class Work:
     losses: int = 0
     isolated: bool = False
     kills: int = 0
+
+    def close_attempt(self) -> None:
+        """Move on to the next attempt."""
+        self.attempt += 1
+        self.waited = self.isolated = False
 
 
 @dataclass(slots=True)
@@ -55,6 +62,8 @@ class State(Scope):
     """The run phase of a visit that is being, or has been, cleaned up."""
     ending: Ending | None = None
     """Set as soon as it is known; clean-up may still come before the instance ends."""
+    unfollowed: str | None = None
+    """The outcome of a visit that completed as the instance stopped. A retry goes on from it."""
     visits: dict[str, int] = field(default_factory=dict)
     entered: dict[str, datetime] = field(default_factory=dict)
     iterations: dict[str, int] = field(default_factory=dict)

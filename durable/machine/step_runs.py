@@ -88,6 +88,8 @@ class _Reader:
                 self._close(event.began, event.at, status).error = error
             case events.CleanedUp(began=datetime() as began):
                 self._close(began, event.at, StepStatus.COMPLETED)
+            case events.Terminated() if state.stage is Stage.ATTEMPTING:
+                self._close(state.now, event.at, StepStatus.CANCELLED)
             case events.Ended() if self._at_end_node():
                 run = self._close(event.at, event.at, StepStatus.COMPLETED)
                 run.output = state.ending and state.ending.output
@@ -128,9 +130,10 @@ class _Reader:
 
     def _at_end_node(self) -> bool:
         ending = self.state.ending
-        return ending is not None and (
-            ending.status is Status.COMPLETED
-            or (ending.failure is not None and ending.failure.code == FailureCode.ENDED_BY_GRAPH)
+        if ending is None or self.state.abandoned:
+            return False
+        return ending.status is Status.COMPLETED or (
+            ending.failure is not None and ending.failure.code == FailureCode.ENDED_BY_GRAPH
         )
 
 

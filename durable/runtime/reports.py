@@ -67,6 +67,7 @@ def of_error(
     now: datetime,
 ) -> events.StepFailed:
     """This always succeeds, whatever the error holds."""
+    error = _verdict(error)
     if isinstance(error, Fail):
         return events.StepFailed(now, state.node, began, _failure(error, _details(error.details)))
 
@@ -86,15 +87,29 @@ def of_error(
     return events.StepFailed(now, state.node, began, failure, backoff, stack)
 
 
+def _verdict(error: BaseException) -> BaseException:
+    """Return the `Fail` or `Retry` that a task group wrapped, if nothing else went wrong in it."""
+    if not isinstance(error, BaseExceptionGroup) or error.split((Fail, Retry))[1]:
+        return error
+    return _verdict((error.subgroup(Fail) or error).exceptions[0])
+
+
+def _text(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+
+
 def _failure(error: Fail | Retry, details: payloads.Json) -> Failure:
     # The code is also kept in a text column of its own, which cannot hold NUL.
     code = error.code.value if isinstance(error.code, Enum) else error.code
-    code = payloads.storable(str(code), 200).replace("\0", "\\0")
-    return Failure(code or FailureCode.EXCEPTION, payloads.storable(str(error.message)), details)
+    code = payloads.storable(_text(code), 200).replace("\0", "\\0")
+    return Failure(code or FailureCode.EXCEPTION, payloads.storable(_text(error.message)), details)
 
 
 def _details(details: object) -> payloads.Json:
     try:
         return payloads.to_payload(details, "details")
     except Exception as error:
-        return {"unrecorded": payloads.storable(str(error))}
+        return {"unrecorded": payloads.storable(_text(error))}

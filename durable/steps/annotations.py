@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -20,6 +20,8 @@ def annotation(function: Callable[..., object], name: str) -> Any:
     written = getattr(function, "__annotations__", {}).get(name, Any)
     if isinstance(written, type):
         return written
+    if written is None:
+        return NoneType
     # One at a time: another annotation may name something imported only for type checkers.
     namespace = getattr(inspect.unwrap(function), "__globals__", {})
     holder: Any = SimpleNamespace(__annotations__={name: written})

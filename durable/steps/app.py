@@ -1,7 +1,7 @@
 """The application: its catalogue of step types, and their shared dependencies."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from inspect import isasyncgenfunction, signature
 from types import MappingProxyType
@@ -119,7 +119,8 @@ class App:
 
 
 def _check_outcomes(outcomes: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(outcomes, str) or not outcomes or not all(isinstance(o, str) for o in outcomes):
+    listed = isinstance(outcomes, Collection) and not isinstance(outcomes, str)
+    if not listed or not outcomes or not all(isinstance(o, str) for o in outcomes):
         raise InvalidInput(
             f'outcomes must be a list such as ["paid", "declined"], not {outcomes!r}.'
         )

@@ -72,6 +72,11 @@ class Wait:
 class Fail(DurableError):
     """Raise this to fail the step for good. `details` is any JSON value."""
 
+    # For a subclass whose constructor does not call this one.
+    code: str = ""
+    message: str = ""
+    details: object = None
+
     def __init__(self, code: str, message: str = "", details: object = None) -> None:
         super().__init__(code, message)
         self.code = code
@@ -88,6 +93,12 @@ class Retry(DurableError):
     `after` replaces the policy's delay. With `counts=False` no attempt is spent, as for a 429;
     the policy's `give_up_after` still holds.
     """
+
+    # For a subclass whose constructor does not call this one.
+    code: str = ""
+    message: str = ""
+    after: float | None = None
+    counts: bool = True
 
     def __init__(
         self, code: str, message: str = "", after: DurationLike | None = None, counts: bool = True

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 from durable.errors import ConfigurationError
 
 LOCAL = "local"
-_SCHEMA = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
+_SCHEMA = re.compile(r"(?!pg_)[A-Za-z_][A-Za-z0-9_-]{0,62}")
 _EXAMPLE = "postgresql://user:password@host/database"
 
 
@@ -25,13 +25,18 @@ class Location:
             return "the local database"
         # Cut at the last "@" of the whole URL: an unescaped "/" or "?" in a password would
         # otherwise make a parser take part of it for the host.
-        parts = urlsplit("//" + self.url.partition("://")[2].rpartition("@")[2])
+        address, option, _ = self.url.partition("://")[2].partition("password=")
+        if option and "?" not in address:  # Those letters are part of the password itself.
+            address = self.url
+        parts = urlsplit("//" + address.rpartition("@")[2])
         host = parts.netloc or parse_qs(parts.query).get("host", ["localhost"])[0]
         return f"PostgreSQL at {host}{parts.path}"
 
 
 def locate(url: str | None, schema: str) -> Location:
     """Check a URL, or `DURABLE_DATABASE_URL` in its place, and a schema name."""
+    if not isinstance(url, str | None):
+        raise ConfigurationError(f"The database URL must be text, not {type(url).__name__}.")
     url = (url or os.environ.get("DURABLE_DATABASE_URL", "")).strip()
     if not url:
         raise ConfigurationError(
@@ -45,6 +50,6 @@ def locate(url: str | None, schema: str) -> Location:
     if not _SCHEMA.fullmatch(schema):
         raise ConfigurationError(
             f"The schema name {schema!r} must be at most 63 letters, digits, hyphens and "
-            "underscores, and start with a letter or an underscore."
+            "underscores, and start with a letter or an underscore, but not with pg_."
         )
     return Location(url, schema)

@@ -25,7 +25,8 @@ RETURNING 1
 """
 # Several statements in one round trip can take no parameters, so these get quoted literals.
 _BEGIN = "BEGIN; SELECT WHERE durable.begin_once({})"
-_FINISH = "SELECT durable.finish_once({}); COMMIT; {}"
+# The function may have taken a role that cannot reach our tables, and RESET ALL leaves that be.
+_FINISH = "RESET ROLE; SELECT durable.finish_once({}); COMMIT; DISCARD TEMP; {}"
 _FENCE_MOVED = "DU001"
 
 

@@ -3,6 +3,8 @@
 from functools import cache
 from importlib.resources import files
 
+import asyncpg
+
 from durable.errors import ConfigurationError, SchemaMismatch
 from durable.store.database import Connection, Database
 
@@ -35,7 +37,13 @@ def migrations() -> list[str]:
 
 async def migrate(db: Database) -> list[int]:
     """Apply the missing migrations, all or none, and return their numbers."""
-    schema = db.location.schema
+    try:
+        return await _migrate(db, db.location.schema)
+    except (asyncpg.DuplicateTableError, asyncpg.DuplicateFunctionError) as error:
+        raise _occupied(db, error) from None
+
+
+async def _migrate(db: Database, schema: str) -> list[int]:
     async with db.transaction() as conn:
         await db.fetch(_LOCK, schema, conn=conn)
         (survey,) = await db.fetch(_SURVEY, schema, conn=conn)
@@ -67,10 +75,20 @@ async def check_schema(db: Database) -> None:
 
 
 async def _applied(db: Database, conn: "Connection | None") -> int:
-    applied: int = (await db.fetch(_APPLIED, conn=conn))[0][0]
+    try:
+        applied: int = (await db.fetch(_APPLIED, conn=conn))[0][0]
+    except asyncpg.UndefinedColumnError:
+        raise _occupied(db, "schema_migrations belongs to another tool") from None
     if applied > len(migrations()):
         raise SchemaMismatch(
             f'The schema "{db.location.schema}" is at version {applied}, newer than the '
             f"{len(migrations())} that this release knows. Upgrade durable-graph."
         )
     return applied
+
+
+def _occupied(db: Database, cause: object) -> SchemaMismatch:
+    return SchemaMismatch(
+        f'The schema "{db.location.schema}" holds something else: {cause}. '
+        "Give durable a schema of its own."
+    )

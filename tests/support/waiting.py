@@ -3,6 +3,10 @@
 import asyncio
 import inspect
 
+import pytest
+
+from durable import InstanceCancelled, InstanceFailed
+
 
 async def until(condition, seconds=30):
     """Return the first true value that `condition`, which may be async, gives."""
@@ -20,3 +24,16 @@ async def until_waiting(instance, node=None):
         return description.status == "waiting" and node in (None, description.node) and description
 
     return await until(waiting)
+
+
+async def failure_of(instance):
+    """Return the `InstanceFailed` that the instance ends with."""
+    with pytest.raises(InstanceFailed) as failed:
+        await instance.result(30)
+    return failed.value
+
+
+async def until_cancelled(instance):
+    with pytest.raises(InstanceCancelled) as cancelled:
+        await instance.result(30)
+    return cancelled.value
