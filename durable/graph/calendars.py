@@ -58,7 +58,8 @@ class Calendar:
         if duration.open_days:
             others = (day for day in days if day != local.date())
             day = next(islice(others, abs(duration.open_days) - 1, None), None)
-            found = day and datetime.combine(day, local.timetz()).replace(fold=0).astimezone(UTC)
+            wall = local.timetz().replace(fold=0)
+            found = None if day is None else datetime.combine(day, wall).astimezone(UTC)
         else:
             assert isinstance(local.tzinfo, ZoneInfo)
             found = self._spend(duration.open_time, instant.astimezone(UTC), days, local.tzinfo)

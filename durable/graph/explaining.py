@@ -6,7 +6,7 @@ from pydantic_core import ErrorDetails
 
 from durable.errors import did_you_mean
 from durable.graph import unsupported
-from durable.graph.fields import KEY_RULE
+from durable.graph.fields import INVALID_CRON, KEY_RULE
 from durable.graph.schemas import Known
 from durable.graph.wording import listed, show
 
@@ -46,7 +46,7 @@ def explain(
         keys = schema.keys()
         hint = suggest(key, keys) or (f" The keys are {listed(keys)}." if keys else "")
         return f"the key {show(key)} is unknown.{hint}"
-    if kind in ("value_error", "assertion_error", KEY_RULE):
+    if kind in ("value_error", "assertion_error", KEY_RULE, INVALID_CRON):
         return error["msg"].removeprefix("Value error, ")
     return (
         f"{expectation(error)}, not {found}." if kind != "too_short" else "this has too few items."

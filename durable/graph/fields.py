@@ -15,6 +15,9 @@ _T = TypeVar("_T")
 RESERVED_EVENTS = "durable."
 """The prefix of the events that the engine sends itself."""
 
+INVALID_CRON = "invalid_cron"
+"""The type of the pydantic error, and the code of the finding, about a cron."""
+
 KEY_RULE = "key_rule"
 """The type of a pydantic error about which keys are present, whatever their values resolve to."""
 

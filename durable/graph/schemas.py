@@ -5,11 +5,19 @@ from typing import Any, Literal
 from urllib.parse import unquote
 
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import DecimalSchema
 
 from durable.graph.paths import MISSING, as_index, child
 from durable.payloads import Json
 
 _MOST_ALTERNATIVES = 200
+
+
+class _KeepingDecimals(GenerateJsonSchema):
+    def decimal_schema(self, schema: DecimalSchema) -> JsonSchemaValue:
+        # No JSON type, but it tells numeric text from any other.
+        return {"type": "decimal"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +34,38 @@ class Known:
 
     @classmethod
     def of(
-        cls, adapter: TypeAdapter[Any] | None, mode: Literal["validation", "serialization"]
+        cls,
+        adapter: TypeAdapter[Any] | None,
+        mode: Literal["validation", "serialization"],
+        generator: type[GenerateJsonSchema] = GenerateJsonSchema,
     ) -> "Known":
         """Describe the type behind an adapter."""
         try:
-            schema = True if adapter is None else adapter.json_schema(mode=mode, by_alias=True)
+            schema = (
+                True
+                if adapter is None
+                else adapter.json_schema(mode=mode, by_alias=True, schema_generator=generator)
+            )
         except Exception:  # A user's type may have no JSON Schema, and may raise anything.
             return cls()
         return cls(schema, schema)
+
+    @classmethod
+    def of_record(cls, adapter: TypeAdapter[Any] | None) -> "Known":
+        """Describe a subject or an owner, whose decimals have the kind "decimal"."""
+        return cls.of(adapter, "serialization", _KeepingDecimals)
+
+    def is_moment(self) -> bool:
+        """Whether the data is certain to be a date or an instant when it is not null."""
+        options = self._not_null()
+        return bool(options) and all(o.get("format") in ("date", "date-time") for o in options)
+
+    def choices(self) -> list[Json] | None:
+        """Return every value but null that the data can have, or None if they are not listed."""
+        lists = [[o["const"]] if "const" in o else o.get("enum") for o in self._not_null()]
+        if not lists or not all(isinstance(values, list) for values in lists):
+            return None
+        return [value for values in lists for value in values or ()]
 
     def kinds(self) -> frozenset[str] | None:
         """Return the JSON types of the data when it is not null, or None if they are unknown."""
@@ -54,6 +86,9 @@ class Known:
         if not found:
             return None
         return replace(self, schema=found[0] if len(found) == 1 else {"anyOf": found})
+
+    def _not_null(self) -> list[dict[str, Json]]:
+        return [option for option in self._alternatives() if option.get("type") != "null"]
 
     def _under(self, option: dict[str, Json], key: str) -> list[Json]:
         types = _types(option) or ["object", "array"]

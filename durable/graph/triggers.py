@@ -18,6 +18,7 @@ from pydantic_core import PydanticCustomError
 
 from durable.errors import InvalidInput
 from durable.graph.fields import (
+    INVALID_CRON,
     EventName,
     Filter,
     FixedSpan,
@@ -37,9 +38,6 @@ from durable.graph.schedules import parse_cron
 from durable.graph.values import form_of
 from durable.graph.wording import listed, show
 from durable.payloads import Json
-
-INVALID_CRON = "invalid_cron"
-"""The type of the pydantic error, and the code of the finding, about a cron."""
 
 _REQUEST_PART = re.compile(r"header:[A-Za-z0-9_-]+|payload:[^.]+(?:\.[^.]+)*")
 

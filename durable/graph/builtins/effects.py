@@ -59,10 +59,10 @@ class SetFieldConfig(Part):
         return self.field.removeprefix("subject.")
 
 
-def _subject_id(raw: Json) -> str | None:
+def _subject_id(raw: Json) -> str:
     if raw is None or isinstance(raw, bool | dict | list):
         raise ValueError(f"a subject's id is text or a number, not {show(raw)}.")
-    return check_id(raw, "the subject's id")
+    return str(check_id(raw, "the subject's id"))
 
 
 class SubjectById(Part):

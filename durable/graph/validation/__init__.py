@@ -8,27 +8,45 @@ from collections.abc import Mapping
 
 from durable.graph.model import GraphSpec, salvage
 from durable.graph.report import Report
-from durable.graph.shapes import StepShape
+from durable.graph.shapes import HostShape, StepShape
 from durable.graph.validation.configs import check_config
+from durable.graph.validation.escalations import check_escalations
 from durable.graph.validation.node_types import check_node_types
 from durable.graph.validation.outcomes import check_outcomes
+from durable.graph.validation.references import References
+from durable.graph.validation.registrations import check_settings
 from durable.graph.validation.survey import Survey
 from durable.graph.validation.topology import check_topology
+from durable.graph.validation.writes import check_write
 from durable.payloads import Json
 
 __all__ = ["validate_graph"]
 
+_NOTHING = HostShape()
 
-def validate_graph(document: Json, shapes: Mapping[str, StepShape]) -> GraphSpec:
+
+def validate_graph(
+    document: Json,
+    shapes: Mapping[str, StepShape],
+    *,
+    host: HostShape = _NOTHING,
+    subject_type: str | None = None,
+) -> GraphSpec:
     """Return the graph in a document from `read_graph`, or raise `InvalidGraph` with all findings.
 
-    `shapes` holds the application's own step types by key.
+    `shapes` holds the application's own step types by key, and `host` its other registrations.
+    `subject_type` is that of the definition.
     """
     report = Report()
-    survey = Survey(salvage(document, report), shapes, report)
+    survey = Survey(salvage(document, report), shapes, report, host, subject_type)
+    check_settings(survey)
     check_node_types(survey)
     check_topology(survey)
     for node in survey.graph.nodes.values():
-        check_outcomes(survey, node, check_config(survey, node))
+        sketch = check_config(survey, node)
+        if node.type == "set_field":
+            check_write(References(survey, node), sketch)
+        check_escalations(survey, node)
+        check_outcomes(survey, node, sketch)
     report.raise_findings()
     return survey.graph.spec()

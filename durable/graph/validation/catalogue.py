@@ -1,74 +1,46 @@
 """The table of built-in step types: all that validation knows about each."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
 from durable.graph import builtins
-from durable.graph.fields import as_object
 from durable.graph.schemas import Known
-from durable.graph.triggers import ManualTrigger
+from durable.graph.triggers import TriggerConfig
+from durable.graph.validation import sites
+from durable.graph.validation.sites import Config, Site
 from durable.graph.values import form_of
 from durable.payloads import Json
 
-Location: TypeAlias = tuple[str | int, ...]
-Config: TypeAlias = dict[str, Json]
-
-
-@dataclass(frozen=True, slots=True)
-class Site:
-    """A place in a config whose content has a meaning beyond its JSON type."""
-
-    kind: Literal["value", "condition", "filter", "node"]
-    at: Location
-    raw: Json
+_TEXT = {"type": "string"}
 
 
 @dataclass(frozen=True, slots=True)
 class BuiltIn:
-    """A built-in step type. Its functions get the config as written, which may be malformed.
+    """A built-in step type. Its functions get a config that may be malformed.
 
-    `outcomes` returns None if it cannot tell. Keys outside every value site are literals.
+    `outcomes` returns None if it cannot tell, and `optional` those that need no edge.
+    Keys outside every value site are literals.
     `breaks_cycle` says whether an edge with that outcome keeps a cycle from spinning.
     `written_as` maps keys that `config_template` makes to the keys that they come from.
     """
 
+    description: str
     config: type[BaseModel]
     outcomes: Callable[[Config], Sequence[str] | None]
     sites: Callable[[Config], Iterable[Site]]
     output: Known = field(default_factory=Known)
+    optional: Callable[[Config], Collection[str]] = lambda config: ()
     breaks_cycle: Callable[[str], bool] = lambda outcome: False
+    waits: Callable[[Config], bool] = lambda config: False
+    reassigns: bool = False
     written_as: Mapping[str, str] = field(default_factory=dict)
 
 
 def record(**properties: Json) -> Known:
     """Describe an object with exactly these keys."""
     return Known({"type": "object", "properties": properties})
-
-
-def _values(config: Config, keys: Iterable[str]) -> Iterator[Site]:
-    return (Site("value", (key,), config[key]) for key in keys if key in config)
-
-
-def _items(raw: Json) -> Iterable[tuple[int, Json]]:
-    return enumerate(raw) if isinstance(raw, list) else ()
-
-
-def _trigger_sites(config: Config) -> Iterator[Site]:
-    if config.get("condition") is not None:
-        yield Site("condition", ("condition",), config["condition"])
-
-
-def _when(holder: Json, *at: str | int) -> Iterator[Site]:
-    if isinstance(holder, dict) and "when" in holder:
-        yield Site("condition", (*at, "when"), holder["when"])
-
-
-def _branch_sites(config: Config) -> Iterator[Site]:
-    for index, case in _items(config.get("cases")):
-        yield from _when(case, "cases", index)
 
 
 def _branch_outcomes(config: Config) -> list[str] | None:
@@ -83,35 +55,11 @@ def _names(names: list[Json]) -> list[str] | None:
     return names if usable else None
 
 
-def _loop_sites(config: Config) -> Iterator[Site]:
-    for index, name in _items(config.get("reset_on")):
-        yield Site("node", ("reset_on", index), name)
-
-
-def _wait_sites(config: Config) -> Iterator[Site]:
-    yield from _values(config, ["timeout", "until"])
-    yield from _listener_sites(config, ())
-    events = config.get("events")
-    for outcome, listener in events.items() if isinstance(events, dict) else ():
-        if form_of(listener):
-            yield Site("value", ("events", outcome), listener)
-        elif isinstance(listener, dict):
-            yield from _listener_sites(listener, ("events", outcome))
-
-
-def _listener_sites(listener: Config, at: Location) -> Iterator[Site]:
-    for key in ("event", "correlation", "match", "since"):
-        if key in listener:
-            yield Site("value", (*at, key), listener[key])
-    if as_object(listener.get("where")) not in (None, {}):
-        yield Site("filter", (*at, "where"), listener["where"])
-    if isinstance(since := listener.get("since"), dict) and "node" in since:
-        yield Site("node", (*at, "since", "node"), since["node"])
-
-
 def _wait_outcomes(config: Config) -> list[str] | None:
     deadline = ["timed_out"] if "timeout" in config or "until" in config else []
     events = config.get("events")
+    if "condition" in config:
+        return ["met", *deadline] if events is None and "event" not in config else None
     if "event" in config:
         return ["received", *deadline] if events is None else None
     if not isinstance(events, dict) or not events or form_of(events):
@@ -119,34 +67,133 @@ def _wait_outcomes(config: Config) -> list[str] | None:
     return _names([*events, *deadline])
 
 
+def _child_outcomes(config: Config) -> list[str] | None:
+    if not isinstance(waits := config.get("wait", False), bool):
+        return None
+    return ["completed", "failed", "cancelled"] if waits else ["started"]
+
+
 BUILT_INS: dict[str, BuiltIn] = {
-    "trigger": BuiltIn(ManualTrigger, lambda _: ["next"], _trigger_sites),
-    "end": BuiltIn(
-        builtins.EndConfig, lambda _: [], lambda config: _values(config, ["reason", "output"])
+    "trigger": BuiltIn(
+        "Starts an instance: by a call, an event, a schedule or a webhook.",
+        TriggerConfig,
+        lambda _: ["next"],
+        sites.trigger,
     ),
-    "set": BuiltIn(builtins.SetConfig, lambda _: ["next"], lambda config: _values(config, config)),
-    "condition": BuiltIn(builtins.ConditionConfig, lambda _: ["true", "false"], _when),
-    "branch": BuiltIn(builtins.BranchConfig, _branch_outcomes, _branch_sites),
+    "end": BuiltIn(
+        "Ends the instance, as completed or failed, with a result.",
+        builtins.EndConfig,
+        lambda _: [],
+        lambda config: sites.values(config, ["reason", "output"]),
+    ),
+    "set": BuiltIn(
+        "Writes variables.",
+        builtins.SetConfig,
+        lambda _: ["next"],
+        lambda config: sites.values(config, config),
+    ),
+    "condition": BuiltIn(
+        "Chooses between true and false.",
+        builtins.ConditionConfig,
+        lambda _: ["true", "false"],
+        sites.when,
+    ),
+    "branch": BuiltIn(
+        "Chooses the first case that holds, or else the default.",
+        builtins.BranchConfig,
+        _branch_outcomes,
+        sites.branch,
+    ),
     "loop": BuiltIn(
+        "Continues up to a number of times, and is then exhausted.",
         builtins.LoopConfig,
         lambda _: ["continue", "exhausted"],
-        _loop_sites,
+        sites.loop,
         output=record(iteration={"type": "integer"}),
         breaks_cycle=lambda outcome: outcome not in ("exhausted", "error"),
     ),
     "delay": BuiltIn(
+        "Sleeps for a duration, or until an instant.",
         builtins.DelayConfig,
         lambda _: ["next"],
-        lambda config: _values(config, ["for", "until", "offset"]),
-        output=record(due_at={"type": "string"}),
+        lambda config: sites.values(config, ["for", "until", "offset"]),
+        output=record(due_at=_TEXT),
         breaks_cycle=lambda _: True,
+        waits=lambda _: True,
         written_as={"until": "until_field"},
     ),
     "wait": BuiltIn(
+        "Waits for an event, for the first of several, or for a condition to hold.",
         builtins.WaitConfig,
         _wait_outcomes,
-        _wait_sites,
+        sites.wait,
         output=record(payload=True),
         breaks_cycle=lambda _: True,
+        waits=lambda _: True,
+    ),
+    "set_field": BuiltIn(
+        "Writes a field of the subject.",
+        builtins.SetFieldConfig,
+        lambda _: ["next"],
+        lambda config: sites.values(config, ["value"]),
+        output=record(field=_TEXT, value=True),
+    ),
+    "start_workflow": BuiltIn(
+        "Starts another definition, and can wait for its end.",
+        builtins.StartWorkflowConfig,
+        _child_outcomes,
+        sites.start_workflow,
+        output=record(instance=_TEXT, output=True),
+        optional=lambda _: ["cancelled"],
+        waits=lambda config: config.get("wait", False) is not False,
+        written_as={"id": "field"},
+    ),
+    "approval": BuiltIn(
+        "Asks people to approve or reject, in one stage or several.",
+        builtins.ApprovalConfig,
+        lambda _: ["approved", "rejected", "expired", "cancelled"],
+        sites.approval,
+        output=record(request_id=True, decisions={"type": "array"}),
+        optional=lambda config: ["cancelled", *([] if "expires_in" in config else ["expired"])],
+        breaks_cycle=lambda _: True,
+        waits=lambda _: True,
+        reassigns=True,
+        written_as={"id": "field"},
+    ),
+    "notify": BuiltIn(
+        "Sends a notification through the application's notifier.",
+        builtins.NotifyConfig,
+        lambda _: ["next"],
+        sites.notify,
+        output=record(recipients={"type": "integer"}),
+        written_as={"id": "field"},
+    ),
+    "transition": BuiltIn(
+        "Moves the subject through a lifecycle.",
+        builtins.TransitionConfig,
+        lambda _: ["transitioned", "denied"],
+        lambda config: sites.values(config, ["transition", "reason"]),
+        output=record(transition=_TEXT, code=_TEXT, message=_TEXT),
+        optional=lambda _: ["denied"],
+    ),
+    "webhook": BuiltIn(
+        "Sends a signed request to a registered endpoint.",
+        builtins.WebhookConfig,
+        lambda _: ["queued"],
+        lambda config: sites.values(config, ["payload"]),
+        output=record(delivery=True),
     ),
 }
+
+ACTIONS: dict[str, BuiltIn] = {
+    "notify": BUILT_INS["notify"],
+    "start_workflow": BUILT_INS["start_workflow"],
+    "reassign": BuiltIn(
+        "Replaces the approvers who have not decided.",
+        builtins.ReassignConfig,
+        lambda _: [],
+        sites.reassign,
+        written_as={"id": "field"},
+    ),
+}
+"""What an escalation can do."""

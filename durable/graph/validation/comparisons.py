@@ -1,14 +1,17 @@
 """Conditions are well formed, and their operators fit what they compare."""
 
+from zoneinfo import ZoneInfo
+
 from durable.errors import InvalidInput
 from durable.graph.conditions import Comparison, parse_condition, parse_filter_field
 from durable.graph.instants import as_moment
 from durable.graph.numbers import as_number
-from durable.graph.operators import ORDERING, check_operand
+from durable.graph.operators import ORDERING, Collation, check_operand
 from durable.graph.paths import parse_path
-from durable.graph.validation.catalogue import Location
+from durable.graph.schemas import Known
 from durable.graph.validation.references import Holes, References
-from durable.graph.wording import show
+from durable.graph.validation.sites import Location
+from durable.graph.wording import listed, show
 from durable.payloads import Json
 
 KIND_NAMES = {
@@ -47,20 +50,25 @@ def _check_comparison(
     references: References, comparison: Comparison, at: Location, *, is_filter: bool
 ) -> None:
     op, value_at = comparison.op, (*at, "value")
-    kinds = None
+    known = Known()
     try:
         path = (parse_filter_field if is_filter else parse_path)(comparison.field)
     except InvalidInput as error:
         references.add("invalid_reference", (*at, "field"), str(error))
     else:
-        kinds = references.path(path, (*at, "field"), optional=op not in ORDERING).kinds()
+        # In a filter, "trigger" is the awaited event's payload, of which nothing is known.
+        if not (is_filter and path.root == "trigger"):
+            known = references.path(path, (*at, "field"), optional=op not in ORDERING)
+    kinds = known.kinds()
     holes: Holes = {}
     value = references.value(comparison.value, value_at, holes)
     if kinds and not kinds & _APPLIES_TO.get(op, kinds):
         message = f'"{op}" does not apply to {show(comparison.field)}, which is {_name(kinds)}.'
         references.add("operator_not_allowed", (*at, "op"), message)
     elif op != "empty" and value_at not in holes:
-        problem = check_operand(op, value) or (None if holes else _misfit(op, kinds, value))
+        problem = check_operand(op, value) or (
+            None if holes else _misfit(op, kinds, value) or _never_held(comparison, known, value)
+        )
         if problem:
             references.add("type_mismatch", value_at, problem)
 
@@ -82,6 +90,24 @@ def _misfit(op: str, kinds: frozenset[str] | None, value: Json) -> str | None:
         operands = value if op == "in" else [value]
         if operands and not any(kinds & _kinds_equal_to(operand) for operand in operands):
             return f"the field is {_name(kinds)}, so it never equals {show(operands[0])}."
+    return None
+
+
+def _never_held(comparison: Comparison, known: Known, value: Json) -> str | None:
+    """Say why a field of dates, or of listed words, can never meet a literal value."""
+    op = comparison.op
+    if op == "contains":
+        return None
+    operands = value if op in ("in", "between") else [value]
+    if known.is_moment():
+        for operand in operands:
+            if operand is not None and as_moment(operand) is None:
+                return f"the field is a date or an instant, which {show(operand)} is not."
+    choices = known.choices()
+    if choices and op not in ORDERING and not comparison.ignore_case:
+        equal = Collation(ZoneInfo("UTC"), ignore_case=False).equal
+        if operands and not any(equal(a, b) for a in operands for b in choices):
+            return f"the field is one of {listed(choices)}, so it never equals {show(operands[0])}."
     return None
 
 

@@ -1,6 +1,7 @@
 """A node's config fits its step type, as far as that can be told before references resolve."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any, get_args
 
@@ -9,15 +10,18 @@ from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
 from durable.graph import unsupported
-from durable.graph.builtins import config_template
+from durable.graph.builtins.templates import config_template, template_of
 from durable.graph.explaining import expectation, explain
-from durable.graph.fields import KEY_RULE
+from durable.graph.fields import INVALID_CRON, KEY_RULE
 from durable.graph.model import Node
 from durable.graph.paths import MISSING, child
 from durable.graph.schemas import Known
-from durable.graph.validation.catalogue import BUILT_INS, BuiltIn, Location
+from durable.graph.triggers import trigger_model
+from durable.graph.validation.catalogue import BUILT_INS, BuiltIn
 from durable.graph.validation.comparisons import KIND_NAMES, check_condition
 from durable.graph.validation.references import Holes, References
+from durable.graph.validation.registrations import check_needs, check_role
+from durable.graph.validation.sites import Config, Location, Site
 from durable.graph.validation.survey import Survey
 from durable.graph.wording import show
 from durable.payloads import Json, copy, encode
@@ -42,9 +46,8 @@ def check_config(survey: Survey, node: Node) -> Sketch:
     """Report what is wrong with a node's config, and return what is known of it."""
     references, sketch = References(survey, node), Sketch()
     if built_in := BUILT_INS.get(node.type):
-        _sketch_built_in(references, built_in, sketch)
-        _check_against(_adapter(built_in.config), references, sketch)
-    elif node.id not in survey.unidentified:
+        return check_built_in(references, built_in, node.type, node.config)
+    if node.id not in survey.unidentified:
         sketch.value = references.value(config_template(node), (), sketch.holes)
         shape = survey.shapes.get(node.type)
         if not isinstance(sketch.value, dict) and not sketch.holes:
@@ -52,36 +55,64 @@ def check_config(survey: Survey, node: Node) -> Sketch:
                 "invalid_config", (), f"a config is an object, not {show(sketch.value)}."
             )
         elif shape is not None and shape.config is not None:
-            _check_against(shape.config, references, sketch)
+            _check_against(shape.config, references, sketch, None)
     return sketch
 
 
-def _sketch_built_in(references: References, built_in: BuiltIn, sketch: Sketch) -> None:
-    node = references.node
+def check_built_in(references: References, built_in: BuiltIn, kind: str, config: Config) -> Sketch:
+    """Check the config of a built-in step or of an escalation's action."""
     # A set's keys are all variables, even one that is named like a form of value.
-    template = node.config if node.type == "set" else config_template(node)
-    sketch.value = copy(template)
+    template = config if kind == "set" else template_of(kind, config)
+    sketch = Sketch(copy(template))
     for site in built_in.sites(template):
-        if site.kind == "node":
-            references.node_name(site.raw, site.at)
-        elif site.kind != "value":
-            check_condition(references, site.raw, site.at, is_filter=site.kind == "filter")
-        else:
-            holder, (*parents, key) = sketch.value, site.at
-            for parent in parents:
-                holder = holder[parent]
-            if not parents and key not in node.config:
-                holder[key] = references.value(site.raw, (built_in.written_as[str(key)],), {})
-                sketch.holes[site.at] = None
-            else:
-                holder[key] = references.value(site.raw, site.at, sketch.holes)
+        match site.kind:
+            case "node":
+                references.node_name(site.raw, site.at)
+            case "role":
+                check_role(references, site.at)
+            case "request":
+                replace(references, in_request=True).value(site.raw, site.at, {})
+            case "condition" | "filter":
+                check_condition(references, site.raw, site.at, is_filter=site.kind == "filter")
+            case "value":
+                _sketch_value(references, built_in, site, config, sketch)
+    model = trigger_model(config) if kind == "trigger" else built_in.config
+    check_against(model, references, sketch, unsupported.CONFIG_KEYS.get(kind, {}))
+    check_needs(references, kind, config)
+    return sketch
 
 
-def _check_against(adapter: TypeAdapter[Any], references: References, sketch: Sketch) -> None:
+def check_against(
+    model: type[BaseModel], references: References, sketch: Sketch, refused: Mapping[str, str]
+) -> None:
+    """Report where a sketch cannot fit one of the format's own models."""
+    _check_against(_adapter(model), references, sketch, refused)
+
+
+def _sketch_value(
+    references: References, built_in: BuiltIn, site: Site, written: Json, sketch: Sketch
+) -> None:
+    holder, (*parents, key) = sketch.value, site.at
+    for parent in parents:
+        holder, written = holder[parent], written[parent]
+    if isinstance(key, str) and key not in written:
+        holder[key] = references.value(site.raw, (*parents, built_in.written_as[key]), {})
+        sketch.holes[site.at] = None
+    else:
+        holder[key] = references.value(site.raw, site.at, sketch.holes)
+
+
+def _check_against(
+    adapter: TypeAdapter[Any],
+    references: References,
+    sketch: Sketch,
+    refused: Mapping[str, str] | None,
+) -> None:
+    """`refused` is None for a user's model, whose validators cannot be trusted with samples."""
     try:
         adapter.validate_json(encode(sketch.value))
     except ValidationError as failure:
-        _report(failure.errors(include_url=False), adapter, references, sketch)
+        _report(failure.errors(include_url=False), adapter, references, sketch, refused)
     except Exception as error:  # A user's validator may raise anything, above all on a sample.
         if not sketch.holes:
             message = f"the step type's own validator raised {type(error).__name__}: {error}"
@@ -89,9 +120,12 @@ def _check_against(adapter: TypeAdapter[Any], references: References, sketch: Sk
 
 
 def _report(
-    errors: list[ErrorDetails], adapter: TypeAdapter[Any], references: References, sketch: Sketch
+    errors: list[ErrorDetails],
+    adapter: TypeAdapter[Any],
+    references: References,
+    sketch: Sketch,
+    refused: Mapping[str, str] | None,
 ) -> None:
-    built_in = references.node.type in BUILT_INS
     reported = set()
     for error in errors:
         at = _locate(error, sketch)
@@ -106,16 +140,16 @@ def _report(
                 references.add("type_mismatch", at, message)
             continue
         # A user's validator may have compared this literal with a sample in another field.
-        by_user = not built_in and kind not in _PYDANTICS_OWN_CHECKS
+        by_user = refused is None and kind not in _PYDANTICS_OWN_CHECKS
         if about_keys or wrong_type or not (at in sketch.tainted or (by_user and sketch.holes)):
             suggest = references.survey.report.suggest
             message = explain(
                 error,
                 _known(adapter),
-                refused=unsupported.CONFIG_KEYS.get(references.node.type, {}),
+                refused=refused or {},
                 suggest=suggest,
             )
-            references.add("invalid_config", at, message)
+            references.add(kind if kind == INVALID_CRON else "invalid_config", at, message)
             reported.add(at)
 
 

@@ -33,6 +33,7 @@ def check_outcomes(survey: Survey, node: Node, sketch: Sketch) -> None:
     if declared is None:
         return
     missing = {outcome: None for outcome in outcomes if outcome not in taken}
+    optional = BUILT_INS[node.type].optional(node.config) if node.type in BUILT_INS else ()
     for edge in edges:
         if (edge.outcome or "next") in outcomes or edge.outcome == "error":
             continue
@@ -44,12 +45,16 @@ def check_outcomes(survey: Survey, node: Node, sketch: Sketch) -> None:
         hint = f" Its outcomes are {listed(outcomes)}."
         if node.type == "wait" and edge.outcome == "timed_out":
             hint = ' Give the wait a "timeout" or an "until" inside its config.'
+        elif node.type == "start_workflow" and edge.outcome in ("completed", "failed", "cancelled"):
+            hint = ' Give the step "wait": true.'
         elif nearest := report.nearest(edge.outcome, missing):
             hint = f' Did you mean "{nearest}"?'
             del missing[nearest]
         message = f"the edge to {show(edge.target)} has the unknown outcome {show(edge.outcome)}."
         report.add("unknown_outcome", node.id, [], message + hint)
     for outcome in missing:
+        if outcome in optional:
+            continue
         message = f"the outcome {show(outcome)} has no edge. Add one, to an end if nothing follows."
         report.add("missing_outcome", node.id, [], message)
 

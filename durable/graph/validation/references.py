@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from durable.errors import InvalidInput
-from durable.graph.durations import parse_duration
+from durable.graph.durations import calendar_named, parse_duration
 from durable.graph.model import Node
 from durable.graph.paths import DataPath, parse_path
 from durable.graph.schemas import Known
-from durable.graph.validation.catalogue import Location, record
+from durable.graph.shapes import SubjectShape
+from durable.graph.validation.catalogue import record
+from durable.graph.validation.sites import Location
 from durable.graph.validation.survey import Survey
 from durable.graph.values import form_of, parse_format
 from durable.graph.wording import listed, show
@@ -20,6 +22,7 @@ Holes: TypeAlias = dict[Location, str | None]
 
 _TEXT = Known({"type": "string"})
 _ERROR = record(code={"type": "string"}, message={"type": "string"}, details=True)
+_REQUEST = record(payload=True, headers={"type": "object"})
 _SAMPLES: dict[str | None, Json] = {
     "string": "1",
     "number": 1,
@@ -31,18 +34,25 @@ _SAMPLES: dict[str | None, Json] = {
 
 @dataclass(frozen=True, slots=True)
 class References:
-    """Checks the paths and values in one node's config."""
+    """Checks the paths and values in one config of a node, which lies at `base`.
+
+    With `in_request`, paths read a webhook's request, before there is an instance.
+    """
 
     survey: Survey
     node: Node
+    base: Location = ("config",)
+    in_request: bool = False
 
     def add(self, code: str, at: Iterable[str | int], message: str) -> None:
         """Record a finding at a place in the config."""
-        self.survey.report.add(code, self.node.id, ["config", *at], message)
+        self.survey.report.add(code, self.node.id, [*self.base, *at], message)
 
     def value(self, raw: Json, at: Location, holes: Holes) -> Json:
         """Check a value, and return it with a sample in each hole, which is added to `holes`."""
         kind: str | None = "string"
+        if calendar := calendar_named(raw):
+            self.survey.check_calendar(calendar, self.node.id, (*self.base, *at))
         match form_of(raw):
             case "literal":
                 return raw["literal"]
@@ -71,6 +81,21 @@ class References:
     def path(self, path: DataPath, at: Location, *, optional: bool) -> Known:
         """Check a path, and return what is certain about its value."""
         match path.root, path.keys:
+            case "trigger", keys if self.in_request:
+                return self._descend(_REQUEST, path, keys, at)
+            case _ if self.in_request:
+                message = (
+                    f"{show(path.text)} has no value before the instance starts. "
+                    'Read "trigger.payload" or "trigger.headers".'
+                )
+                self.add("invalid_reference", at, message)
+            case "trigger", keys:
+                return self._descend(self.survey.trigger, path, keys, at)
+            case "subject", _ if self.subject(f"the path {show(path.text)}", at) is None:
+                pass
+            case "subject" | "owner", (name, *keys):
+                known = self.field(path.root, name, at) or Known()
+                return self._descend(known, path, tuple(keys), at)
             case "input", keys:
                 return self._descend(self.survey.input, path, keys, at)
             case "steps", (name, part, *keys):
@@ -80,6 +105,31 @@ class References:
             case "now" | "instance", _:
                 return _TEXT
         return Known()
+
+    def subject(self, needed_by: str, at: Location) -> SubjectShape | None:
+        """Return the subject type if it is known, and report it if the definition has none."""
+        if self.survey.subject_type is None:
+            message = (
+                f"{needed_by} needs a subject, but this definition has no subject type. "
+                "Publish it with one."
+            )
+            self.add("unknown_subject_type", at, message)
+        return self.survey.subject
+
+    def field(self, root: str, name: str, at: Location) -> Known | None:
+        """Return what is certain about a field of the subject or the owner, if it is declared."""
+        fields = self.survey.records[root]
+        names = fields.keys()
+        if root == "owner" and self.survey.host.owner is None and name != "id":
+            hint = " Declare the owner's fields with app.owner."
+        elif name == "id":
+            return Known()
+        elif name in names or (not names and fields.child(name)):
+            return fields.child(name)
+        else:
+            hint = self.survey.report.suggest(name, names) or f" It has {listed(names or ['id'])}."
+        self.add("unknown_field", at, f"the {root} has no field {show(name)}.{hint}")
+        return None
 
     def node_name(self, name: Json, at: Location) -> None:
         """Check that a config names a node of the graph."""
@@ -152,6 +202,8 @@ class References:
                 code, what = "invalid_reference", f"field of {show(parent)}"
                 if parent == "input":
                     code, what = "unknown_input", "declared input"
+                elif path.root in ("subject", "owner"):
+                    code = "unknown_field"
                 self.add(code, at, f"the reference {show(path.text)} names no {what}.{hint}")
                 return Known()
             known = inner

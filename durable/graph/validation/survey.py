@@ -1,28 +1,47 @@
 """What the checks share: a graph, its step types, and what can run before what."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from pydantic import ValidationError
 
+from durable.graph.calendars import BUILT_IN_CALENDAR
 from durable.graph.inputs import known_input
 from durable.graph.model import Edge, Node, Salvage
 from durable.graph.report import Report
 from durable.graph.schemas import Known
-from durable.graph.shapes import StepShape
+from durable.graph.shapes import HostShape, StepShape
 from durable.graph.triggers import ManualTrigger
 from durable.graph.validation import flow
 from durable.graph.validation.catalogue import BUILT_INS, record
+from durable.graph.wording import show
+
+_TEXT = {"type": "string"}
+_TRIGGER_DATA = {
+    "event": record(event=_TEXT, payload=True),
+    "schedule": record(slot=_TEXT, timezone=_TEXT, at=_TEXT),
+    "webhook": record(payload=True),
+}
 
 
 class Survey:
     """One graph under validation. Where it is too broken to tell, answers favour the graph."""
 
-    def __init__(self, graph: Salvage, shapes: Mapping[str, StepShape], report: Report) -> None:
+    def __init__(
+        self,
+        graph: Salvage,
+        shapes: Mapping[str, StepShape],
+        report: Report,
+        host: HostShape,
+        subject_type: str | None,
+    ) -> None:
         self.graph = graph
         self.shapes = shapes
         self.report = report
+        self.host = host
+        self.subject_type = subject_type
+        self.subject = None if subject_type is None else host.subjects.get(subject_type)
         nodes = graph.nodes
         self.triggers = [node for node in nodes.values() if node.type == "trigger"]
         # Any of these may be a built-in step with its type misspelt.
@@ -57,6 +76,28 @@ class Survey:
         except ValidationError:
             return Known()
         return known_input(config)
+
+    @cached_property
+    def trigger(self) -> Known:
+        """What is certain about the trigger's data."""
+        kind = self.triggers[0].config.get("trigger") if len(self.triggers) == 1 else None
+        return _TRIGGER_DATA.get(str(kind), Known())
+
+    @cached_property
+    def records(self) -> dict[str, Known]:
+        """What is certain about the fields of the "subject" and the "owner"."""
+        return {
+            "subject": Known.of_record(self.subject.fields if self.subject else None),
+            "owner": Known.of_record(self.host.owner),
+        }
+
+    def check_calendar(self, name: str | None, node: str | None, at: Iterable[str | int]) -> None:
+        """Report a calendar that is not registered."""
+        known = {BUILT_IN_CALENDAR, *self.host.calendars}
+        if name is not None and name not in known:
+            hint = self.report.suggest(name, known) or " Register it with app.calendar."
+            message = f"there is no calendar {show(name)}.{hint}"
+            self.report.add("unknown_calendar", node, at, message)
 
     @cached_property
     def setters(self) -> dict[str, list[str]]:

@@ -64,7 +64,7 @@ def _check_cycles(survey: Survey) -> None:
         if len(members) > 1 or members[0] in links[members[0]]:
             message = (
                 f"the cycle through {listed(members)} could spin without end. "
-                'Lead it through a loop\'s "continue" edge, a delay or a wait.'
+                'Lead it through a loop\'s "continue" edge, a delay, a wait or an approval.'
             )
             survey.report.add("cycle_without_breaker", members[0], [], message)
 
