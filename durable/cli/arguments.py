@@ -54,10 +54,16 @@ def read_json(argument: str | None, option: str) -> Json:
     try:
         return json.loads(content, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        example = f" Write it as in {option} '{{\"id\": 1}}', or name a file as {option} @FILE."
+        rest = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        found = f"found {rest!r}" if rest else "the text ends"
+        remedy = (
+            f"Write it as in {option} '{{\"id\": 1}}', or name a file as {option} @FILE."
+            if inline
+            else "JSON is one value, with double quotes, no comments and no trailing commas."
+        )
         raise InvalidInput(
-            f"{what} is not JSON: line {error.lineno}, column {error.colno}: {error.msg}."
-            + (example if inline else "")
+            f"{what} is not JSON: line {error.lineno}, column {error.colno}: "
+            f"{error.msg.removesuffix(' at')}, but {found}. {remedy}"
         ) from None
     except UnicodeDecodeError:
         raise InvalidInput(f"{what} is not Unicode text. Save it as UTF-8.") from None

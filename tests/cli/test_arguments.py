@@ -22,6 +22,7 @@ async def test_a_file_is_read_in_any_unicode_encoding(durable, client, tmp_path,
         ("", "--input is not JSON"),
         ("in.json", "--input @FILE"),
         ("@missing.json", "--input @missing.json cannot be read: No such file"),
+        ("@noted.json", "but found '// note'. JSON is one value, with double quotes, no comments"),
         ("@latin.json", "Save it as UTF-8"),
         ('{"a": 1, "a": 2}', 'the key "a" is a duplicate'),
         ('{"a": NaN}', "input.a is nan"),
@@ -30,6 +31,7 @@ async def test_a_file_is_read_in_any_unicode_encoding(durable, client, tmp_path,
 )
 async def test_bad_json_is_explained_and_starts_nothing(durable, client, tmp_path, argument, cause):
     (tmp_path / "latin.json").write_bytes('"Zoë"'.encode("latin-1"))
+    (tmp_path / "noted.json").write_text("// note\n{}")
     outcome = await durable("start", "any", "--input", argument)
     assert (outcome.status, outcome.out) == (1, "")
     assert cause in outcome.err
