@@ -1,8 +1,8 @@
 """What happens when a step has waited too long."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, field_validator
 
 from durable.graph.builtins.templates import template_of
 from durable.graph.fields import Part
@@ -31,4 +31,11 @@ class Escalation(Part):
     """One level. `after` is a value, as written, that resolves to a duration."""
 
     after: Json
-    actions: Annotated[tuple[Action, ...], Field(min_length=1)]
+    actions: tuple[Action, ...]
+
+    @field_validator("actions")
+    @classmethod
+    def _does_something(cls, actions: tuple[Action, ...]) -> tuple[Action, ...]:
+        if not actions:
+            raise ValueError("an escalation needs at least one action.")
+        return actions

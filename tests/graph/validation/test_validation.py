@@ -250,16 +250,11 @@ def test_a_bad_until_field_is_reported_under_its_own_key():
 @pytest.mark.parametrize(
     "document",
     [
-        chain(node("a", "approval")),
+        chain(node("a", "parallel")),
+        chain(node("a", "map")),
         chain(node("a", "set") | {"compensate": {"type": "shop.any"}}),
-        chain(node("a", "set") | {"escalations": [{}]}),
-        chain(node("a", "set", x=ref("subject.total"))),
-        chain(node("a", "delay", **{"for": {"amount": 1, "unit": "business_days"}})),
-        fan(node("a", "wait", condition={"field": "input.name", "op": "empty"}), "met"),
-        chain() | {"settings": {"calendar": "at"}},
-        chain() | {"settings": {"actor": "on_behalf_of"}},
-        chain()
-        | {"nodes": [node("start", "trigger", trigger="event", event="e"), node("done", "end")]},
+        chain(node("a", "set") | {"settle": True}),
+        chain() | {"settings": {"concurrency": {"max": 1}}},
         chain() | {"nodes": [node("start", "trigger"), node("done", "end", restart={})]},
     ],
 )
