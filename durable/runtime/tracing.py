@@ -12,7 +12,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from durable.machine import events
-from durable.machine.records import Phase
+from durable.machine.records import Ending, Phase
 from durable.machine.state import State
 
 _tracer = trace.get_tracer("durable")
@@ -65,6 +65,32 @@ class InstanceTrace:
         return _tracer.start_span(
             f"{verb} {state.node}", self._parent, SpanKind.CONSUMER, attributes
         )
+
+    def lost(self, state: State) -> None:
+        """Emit the time from a lost worker's last commit until this takeover.
+
+        It has a name of its own, since a worker that was only frozen still closes its attempt.
+        """
+        span = _tracer.start_span(
+            f"lost {state.node}",
+            self._parent,
+            attributes=self._at(state),
+            start_time=_nanos(state.now),
+        )
+        _set_error(span, str(events.Interruption.LEASE_LOST))
+        span.end()
+
+    def ended(self, state: State, ending: Ending) -> None:
+        """Emit a summary of the whole run, backdated to its start."""
+        span = _tracer.start_span(
+            f"run {self._attributes['durable.definition']}",
+            self._parent,
+            attributes=self._attributes | {"durable.status": str(ending.status)},
+            start_time=_nanos(state.started_at),
+        )
+        if ending.failure:
+            _set_error(span, str(ending.failure.code))
+        span.end()
 
     def waited(self, state: State, since: datetime, signal: events.Signalled) -> None:
         """Emit a wait that has just ended, backdated to its beginning."""

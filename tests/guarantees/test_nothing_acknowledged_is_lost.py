@@ -1,7 +1,9 @@
 """Guarantee 1: a start, event or decision that was acknowledged is never lost."""
 
 import asyncio
+from datetime import timedelta
 
+import asyncpg
 import pytest
 
 from durable import Client, InstanceCancelled
@@ -74,7 +76,7 @@ async def test_workers_ride_out_a_crash_of_postgresql_and_rerun_nothing(
     own_database, app, schema, processes, trial
 ):
     url = own_database.start()
-    workers = [processes.spawn(APP, "--database", url, "--lease", 3) for _ in range(2)]
+    workers = [processes.spawn(APP, "--database", url) for _ in range(2)]
     for worker in workers:
         await worker.ready()
     async with Client(url, app=app, schema=schema) as client:
@@ -85,7 +87,8 @@ async def test_workers_ride_out_a_crash_of_postgresql_and_rerun_nothing(
         await asyncio.to_thread(own_database.stop, immediate=True)
         trial.release()
         await trial.reached("left", 5)
-        await asyncio.sleep(3)  # The outage must outlast the lease.
+        for worker in workers:
+            await worker.logged("Trying again")
         await asyncio.to_thread(own_database.start)
 
         orders |= await place_orders(client, "fg")
@@ -93,5 +96,29 @@ async def test_workers_ride_out_a_crash_of_postgresql_and_rerun_nothing(
     assert [note.attempt for note in trial.notes("began")] == [1] * 7
     for worker in workers:
         assert worker.poll() is None
-        assert "Trying again" in worker.log
         assert "Traceback" not in worker.log
+
+
+async def test_a_lease_counts_from_the_end_of_an_outage(
+    own_database, app, schema, processes, trial
+):
+    url, lease = own_database.start(), 2
+    victim = await processes.start(APP, "--database", url, "--lease", lease)
+    async with Client(url, app=app, schema=schema) as client:
+        await client.publish("order", ORDER)
+        orders = await place_orders(client, "a")
+        await trial.reached("began")
+        await processes.start(APP, "--database", url)
+
+        await asyncio.to_thread(own_database.stop, immediate=True)
+        victim.kill()
+        trial.release(2)
+        await asyncio.sleep(lease)
+        await asyncio.to_thread(own_database.start)
+
+        await assert_fulfilled(orders)
+        taken_over_at = (await orders["a"].steps())[1].ended_at
+    conn = await asyncpg.connect(url)
+    restarted_at = await conn.fetchval("SELECT pg_postmaster_start_time()")
+    await conn.close()
+    assert taken_over_at >= restarted_at + timedelta(seconds=lease)

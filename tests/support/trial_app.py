@@ -77,7 +77,7 @@ async def freeze(ctx, config: dict):
         else:
             Trial().note(ctx, "tried", refused=False)
 
-    await asyncio.shield(record())
+    return await asyncio.shield(record())
 
 
 @app.step("trial.look")

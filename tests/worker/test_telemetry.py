@@ -59,8 +59,12 @@ def family(spans, root=b""):
 
 
 def expected(parent):
-    attempts = [(name, parent) for name in ("step charge", "wait reply", *["step print"] * 2)]
-    return [*attempts, ("query", "step charge"), *[("render", "step print")] * 2]
+    names = ("run order", "step charge", "wait reply", "step print", "step print")
+    return [
+        *((name, parent) for name in names),
+        ("query", "step charge"),
+        *[("render", "step print")] * 2,
+    ]
 
 
 async def test_each_instance_has_one_trace_across_two_workers_and_a_wait(
@@ -92,6 +96,27 @@ async def test_each_instance_has_one_trace_across_two_workers_and_a_wait(
     assert family(collector.spans(new_trace)) == sorted(on_its_own, key=str)
     assert sum(span.status.message == "exception" for span in collector.spans()) == 2
     assert not any(SECRET.encode() in body for body in collector.bodies)
+
+
+async def test_an_attempt_lost_with_its_worker_shows_in_the_trace(
+    processes, trial, collector, begin
+):
+    instance = await begin(node("pack", "trial.work", {"hold": "began"}))
+    victim = await processes.start(APP, "--lease", 1)
+    await trial.reached("began")
+    victim.kill()
+    trial.release(2)
+    successor = await processes.start(APP, env=collector.env)
+    await instance.result(30)
+    successor.terminate()
+    await successor.exited()
+
+    assert sorted((span.name, span.status.message) for span in collector.spans()) == [
+        ("lost pack", "lease_lost"),
+        ("run pack", ""),
+        ("start pack", ""),
+        ("step pack", ""),
+    ]
 
 
 async def test_an_instance_started_by_a_traced_program_hangs_from_its_span(
