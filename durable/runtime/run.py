@@ -86,6 +86,8 @@ class Run:
         """Run until the instance is no longer ours."""
         state = self.state
         if self._orphaned and state.stage is Stage.ATTEMPTING and self._needed_step_type():
+            if self.trace:
+                self.trace.lost(state)
             cause = events.Interruption.LEASE_LOST
             now = self.engine.clock.now()
             self._record(events.StepInterrupted(now, state.node, state.now, cause))
@@ -253,6 +255,8 @@ class Run:
                 self._snapshot_bytes, self._tail_bytes = len(commit.snapshot), 0
             if move is Move.END:
                 engine.hint(Hint.ENDED, self.id)
+                if self.trace and ending:
+                    self.trace.ended(state, ending)
             elif move is Move.REQUEUE:
                 engine.hint(Hint.WORK)
         self.cancellation = self.cancellation or inbox.cancellation
