@@ -25,12 +25,15 @@ from durable.errors import (
     SchemaMismatch,
     UnknownDefinition,
     UnknownInstance,
+    UnknownSubject,
 )
+from durable.graph.calendars import Calendar
 from durable.graph.failures import FailureCode
 from durable.graph.retries import RetryPolicy
-from durable.machine.records import Failure, Signal, SignalKind, Status
+from durable.machine.records import Failure, Signal, SignalKind, Status, Subject
 from durable.machine.replay import replay
 from durable.machine.step_runs import StepRun, StepStatus
+from durable.steps.announcements import LifecycleEvent
 from durable.steps.app import App
 from durable.steps.context import Context
 from durable.steps.results import Done, Fail, Listen, Retry, Wait
@@ -40,6 +43,7 @@ from durable.store.instances import InstanceSummary
 
 __all__ = [
     "App",
+    "Calendar",
     "Client",
     "ConfigurationError",
     "Context",
@@ -60,6 +64,7 @@ __all__ = [
     "InvalidGraph",
     "InvalidInput",
     "LeaseLost",
+    "LifecycleEvent",
     "LimitExceeded",
     "Listen",
     "NotRetryable",
@@ -76,8 +81,10 @@ __all__ = [
     "StepRun",
     "StepStatus",
     "StepType",
+    "Subject",
     "UnknownDefinition",
     "UnknownInstance",
+    "UnknownSubject",
     "Version",
     "Wait",
     "WaitingFor",

@@ -69,6 +69,10 @@ class UnknownInstance(DurableError, LookupError):
     """No instance has this id."""
 
 
+class UnknownSubject(DurableError, LookupError):
+    """No record of this subject type has this id, or none that this client's owner may see."""
+
+
 class IdempotencyConflict(DurableError):
     """An idempotency key was used again with a different input."""
 

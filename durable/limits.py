@@ -11,4 +11,5 @@ DEFAULT_STEPS = 10_000
 MOST_STEPS = 1_000_000
 # Names, keys and correlations are indexed. Four of them must fit a B-tree entry of 2,704 bytes.
 NAME_BYTES = 512
+NESTED_INSTANCES = 16
 EVENT_RETENTION = timedelta(days=7)

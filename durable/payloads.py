@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -54,6 +54,15 @@ def decode(text: str | bytes) -> Json:
 def copy(payload: Json) -> Json:
     """Return a copy that user code may change freely."""
     return from_json(to_json(payload))
+
+
+def check_bulk(texts: Iterable[str], what: str) -> None:
+    """Refuse encoded payloads that are too many to be one statement."""
+    if (size := sum(map(len, texts))) > limits.BULK_BYTES:
+        raise LimitExceeded(
+            f"The {what} come to over {size:,} bytes; the limit for one call is "
+            f"{limits.BULK_BYTES:,} (256 MiB). Split them over several calls."
+        )
 
 
 def check_name(value: object, what: str) -> str:

@@ -1,6 +1,7 @@
 """The client: publish graphs, start them, send them events and find them."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -8,7 +9,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
 from durable import payloads
-from durable.client import searching, sending, starting
+from durable.client import searching, sending
+from durable.client.arguments import SubjectLike, check_owner, check_subject, check_terms
 from durable.client.inline import Inline, inline_engine
 from durable.client.instance import Instance, check_instance_id
 from durable.client.session import Session
@@ -35,14 +37,38 @@ class Client:
     """The way in to the engine. It connects on first use; leave its block, or `close` it.
 
     With no `url`, it reads `DURABLE_DATABASE_URL`. Only publishing and inline runs need `app`.
+    With an `owner`, it is confined to that tenant, as by `for_owner`.
     """
 
     def __init__(
-        self, url: str | None = None, *, app: App | None = None, schema: str = "durable"
+        self,
+        url: str | None = None,
+        *,
+        app: App | None = None,
+        owner: str | None = None,
+        schema: str = "durable",
     ) -> None:
         self.app = app
-        self._owner = ""
-        self._session = Session(locate(url, schema))
+        self._owner = "" if owner is None else check_owner(owner)
+        self._session = Session(locate(url, schema), app)
+        self._borrows_session = False
+
+    @property
+    def owner(self) -> str | None:
+        """The tenant that this client is confined to."""
+        return self._owner or None
+
+    def for_owner(self, owner: str) -> "Client":
+        """Return a client to which whatever belongs to another tenant does not exist.
+
+        It shares this client's connections, so it costs nothing and needs no closing.
+        """
+        checked = check_owner(owner)
+        if self._owner not in ("", checked):
+            raise InvalidInput(f'This client is confined to "{self._owner}", and cannot leave it.')
+        confined = copy(self)
+        confined._owner, confined._borrows_session = checked, True
+        return confined
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,7 +78,8 @@ class Client:
 
     async def close(self) -> None:
         """Close the connections. An unfinished inline run is left for a worker to go on with."""
-        await self._session.close()
+        if not self._borrows_session:
+            await self._session.close()
 
     async def migrate(self) -> list[int]:
         """Create or update the engine's tables, and return the numbers of the migrations applied.
@@ -61,16 +88,21 @@ class Client:
         """
         return await schema.migrate(self._session.on_this_loop())
 
-    async def publish(self, key: str, graph: Mapping[str, Any] | Path) -> Version:
+    async def publish(
+        self, key: str, graph: Mapping[str, Any] | Path, *, subject_type: str | None = None
+    ) -> Version:
         """Validate a graph and make it the definition's current version.
 
         An unchanged graph makes no new version. Live instances stay on the one they started
         with. Raises `InvalidGraph`, with every finding.
         """
         payloads.check_name(key, "The definition's key")
-        document = validate(graph, self.app)
         db = await self._session.ready()
-        return await definitions.publish(db, self._owner, key, document, checksum(document))
+        startable = await definitions.active_keys(db, self._owner, None) | {key: subject_type}
+        document = validate(graph, self.app, subject_type=subject_type, definitions=startable)
+        return await definitions.publish(
+            db, self._owner, key, document, checksum(document), subject_type
+        )
 
     async def start(
         self,
@@ -78,6 +110,7 @@ class Client:
         input: object = None,
         *,
         idempotency_key: str | None = None,
+        subject: SubjectLike | None = None,
         by: str | None = None,
         priority: int = 0,
         conn: "Connection | None" = None,
@@ -85,11 +118,12 @@ class Client:
         """Start the current version of a definition.
 
         A repeated `idempotency_key` returns the first instance, or raises `IdempotencyConflict`
-        if the input differs. `by` is the id of the user who starts it. A higher `priority` is
-        claimed sooner. With `conn`, the start commits or rolls back with the caller's transaction.
+        if the input differs. `subject` is the `(type, id)` of the record that it is about, and `by`
+        the id of the user who starts it. A higher `priority` is claimed sooner. With `conn`, the
+        start commits or rolls back with the caller's transaction.
         """
-        terms = starting.check_terms(self._owner, key, priority, by)
-        return await self._start(terms, input, idempotency_key, conn)
+        terms = check_terms(self._owner, key, priority, by)
+        return await self._start(terms, input, idempotency_key, subject, conn)
 
     async def start_many(
         self,
@@ -101,11 +135,13 @@ class Client:
         conn: "Connection | None" = None,
     ) -> list[Instance]:
         """Start one instance for each input, all or none, and return them in the same order."""
-        terms = starting.check_terms(self._owner, key, priority, by)
+        terms = check_terms(self._owner, key, priority, by)
         if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
             raise InvalidInput("start_many takes a list of inputs. For one input, use start.")
         checked = [payloads.to_payload(item, f"inputs[{i}]") for i, item in enumerate(inputs)]
-        ids = await starting.start(self._session, terms, checked, None, conn)
+        await self._session.ready()
+        ids = await self._session.starter.start(terms, checked, conn=conn)
+        self._session.hint(Hint.WORK, conn=conn)
         return [Instance(self._session, instance_id) for instance_id in ids]
 
     @overload
@@ -118,6 +154,7 @@ class Client:
         timeout: DurationLike | None = None,
         inline: bool = False,
         idempotency_key: str | None = None,
+        subject: SubjectLike | None = None,
         by: str | None = None,
         priority: int = 0,
     ) -> T: ...
@@ -131,6 +168,7 @@ class Client:
         timeout: DurationLike | None = None,
         inline: bool = False,
         idempotency_key: str | None = None,
+        subject: SubjectLike | None = None,
         by: str | None = None,
         priority: int = 0,
     ) -> Any: ...
@@ -143,6 +181,7 @@ class Client:
         timeout: DurationLike | None = None,
         inline: bool = False,
         idempotency_key: str | None = None,
+        subject: SubjectLike | None = None,
         by: str | None = None,
         priority: int = 0,
     ) -> Any:
@@ -156,7 +195,7 @@ class Client:
             adapter_for(returns)  # Refuse a type that cannot be read before anything is started.
         start = self.start_inline if inline else self.start
         instance = await start(
-            key, input, idempotency_key=idempotency_key, by=by, priority=priority
+            key, input, idempotency_key=idempotency_key, subject=subject, by=by, priority=priority
         )
         return await instance.result(seconds, returns=returns)
 
@@ -166,6 +205,7 @@ class Client:
         input: object = None,
         *,
         idempotency_key: str | None = None,
+        subject: SubjectLike | None = None,
         by: str | None = None,
         priority: int = 0,
     ) -> Instance:
@@ -173,10 +213,10 @@ class Client:
 
         It is `run(inline=True)` without the wait, for a caller that needs the handle.
         """
-        terms = starting.check_terms(self._owner, key, priority, by)
+        terms = check_terms(self._owner, key, priority, by)
         here = await self._inline_engine()
         terms = replace(terms, worker_id=here.worker_id)
-        instance = await self._start(terms, input, idempotency_key, None)
+        instance = await self._start(terms, input, idempotency_key, subject, None)
         here.follow(instance.id)
         return instance
 
@@ -186,16 +226,19 @@ class Client:
         payload: object = None,
         *,
         correlation: Correlation | None = None,
+        subject: SubjectLike | None = None,
         idempotency_key: str | None = None,
+        by: str | None = None,
         conn: "Connection | None" = None,
     ) -> bool:
-        """Send an event to every instance that waits for it.
+        """Send an event: it starts the definitions that it triggers, and resumes matching waits.
 
-        One with a `correlation` is also kept for live instances that reach their wait later.
+        One with a `correlation` or a `subject` is kept for instances that reach their wait later.
+        `by` is the user for whom any instances that it triggers are started.
         Returns False if its `idempotency_key` has been used for this event name before. With
         `conn`, the event is sent if and when the caller's transaction commits.
         """
-        checked = sending.outgoing(event, payload, correlation, idempotency_key)
+        checked = sending.outgoing(event, payload, correlation, idempotency_key, subject, by)
         return await self._emit([checked], conn) == 1
 
     async def emit_many(
@@ -205,18 +248,28 @@ class Client:
         if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):
             raise InvalidInput("emit_many takes a list of events. For one event, use emit.")
         checked = [sending.outgoing_from(event, index) for index, event in enumerate(events)]
-        starting.check_bulk((event.payload for event in checked), "payloads")
+        payloads.check_bulk((event.payload for event in checked), "payloads")
         return await self._emit(checked, conn)
+
+    async def touch(self, subject: SubjectLike, *, conn: "Connection | None" = None) -> None:
+        """Say that a subject has changed, so that its condition waits are checked again now."""
+        checked = check_subject(subject)
+        if checked is None:
+            raise InvalidInput('touch needs a subject, such as ("invoice", 42).')
+        await events.touch(await self._session.ready(), self._owner, checked, conn)
+        self._session.hint(Hint.EVENTS, conn=conn)
 
     def instance(self, id: str) -> Instance:
         """Return the handle of an instance, without asking the database."""
-        return Instance(self._session, check_instance_id(id))
+        return Instance(self._session, check_instance_id(id), self._owner)
 
     async def instances(
         self,
         *,
         definition: str | None = None,
         status: str | None = None,
+        subject: SubjectLike | None = None,
+        parent: str | None = None,
         failure_code: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -228,6 +281,9 @@ class Client:
             await self._session.ready(),
             definition=definition,
             status=status,
+            owner=self._owner,
+            subject=check_subject(subject),
+            parent_id=None if parent is None else check_instance_id(parent),
             failure_code=failure_code,
             since=since,
             until=until,
@@ -236,16 +292,26 @@ class Client:
         )
 
     async def _start(
-        self, terms: Terms, input: object, key: str | None, conn: "Connection | None"
+        self,
+        terms: Terms,
+        input: object,
+        key: str | None,
+        subject: object,
+        conn: "Connection | None",
     ) -> Instance:
         inputs = [payloads.to_payload(input, "input")]
         key = payloads.check_id(key, "idempotency_key")
-        (instance_id,) = await starting.start(self._session, terms, inputs, key, conn)
+        about = check_subject(subject)
+        await self._session.ready()
+        starter = self._session.starter
+        (instance_id,) = await starter.start(terms, inputs, key=key, subject=about, conn=conn)
+        self._session.hint(Hint.WORK, conn=conn)
         return Instance(self._session, instance_id)
 
     async def _emit(self, checked: list[events.Outgoing], conn: "Connection | None") -> int:
         db = await self._session.ready()
-        new = await events.emit(db, self._owner, checked, tracing.current_context(), conn)
+        owned = await sending.with_owners(self._session, checked, self._owner, conn)
+        new = await events.emit(db, owned, tracing.current_context(), conn)
         self._session.hint(Hint.EVENTS, conn=conn)
         return new
 
@@ -254,8 +320,10 @@ class Client:
             raise ConfigurationError("An inline run needs the step types: Client(url, app=app).")
         session = self._session
         await session.ready()
+        unconfined = copy(self)  # One engine serves every owner, and confines each handler anew.
+        unconfined._owner, unconfined._borrows_session = "", True
         hosted = session.inline = session.inline or Hosted(
-            partial(inline_engine, session, self.app, self)
+            partial(inline_engine, session, self.app, unconfined)
         )
         try:
             return await hosted.opened()

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from durable.machine.interpreter import Interpreter
-from durable.machine.records import Failure, SignalKind, Status
+from durable.machine.records import Failure, SignalKind, Status, Subject
 from durable.machine.state import Stage
 from durable.payloads import Json
 from durable.runtime.programs import Compiled
-from durable.steps.waiting import BUILT_IN
+from durable.steps.builtin import BUILT_IN
+from durable.steps.subjects import subject_lane
 from durable.store.instances import Standing
 
 _OVERDUE = timedelta(seconds=5)
@@ -16,7 +17,7 @@ _OVERDUE = timedelta(seconds=5)
 
 @dataclass(frozen=True, slots=True)
 class WaitingFor:
-    """One thing that would move a waiting instance: an event, or a time."""
+    """One thing that would move a waiting instance: an event, a condition or a time."""
 
     kind: SignalKind
     event: str | None = None
@@ -26,6 +27,10 @@ class WaitingFor:
     def __str__(self) -> str:
         if self.due_at:
             return f"the {self.kind} at {self.due_at.isoformat(timespec='seconds')}"
+        if self.event is None:
+            return "its condition"
+        if self.event.startswith("durable."):  # The engine's own: an approval, or a child.
+            return f"the {self.event.removeprefix('durable.').split()[0]} {self.correlation}"
         address = "" if self.correlation is None else f' with correlation "{self.correlation}"'
         return f'the event "{self.event}"{address}'
 
@@ -37,6 +42,10 @@ class Description:
     id: str
     definition: str
     version: int
+    owner: str | None
+    subject: Subject | None
+    started_by: str | None
+    parent_id: str | None
     status: Status
     node: str
     input: Json
@@ -52,7 +61,9 @@ class Description:
     """Why a live instance is not moving. None while a worker runs it, and once it has ended."""
 
 
-def describe(version: Compiled, interpreter: Interpreter, standing: Standing) -> Description:
+def describe(
+    version: Compiled, interpreter: Interpreter, standing: Standing, parent_id: str | None
+) -> Description:
     """Put together an instance's state and its place in the queue."""
     state = interpreter.state
     ended = state.stage is Stage.ENDED
@@ -61,6 +72,10 @@ def describe(version: Compiled, interpreter: Interpreter, standing: Standing) ->
         id=state.instance_id,
         definition=version.definition,
         version=version.number,
+        owner=state.owner,
+        subject=state.subject,
+        started_by=state.by,
+        parent_id=parent_id,
         status=state.status,
         node=state.node,
         input=state.input,
@@ -79,8 +94,10 @@ def _waiting_for(interpreter: Interpreter) -> list[WaitingFor]:
     state = interpreter.state
     parking = state.work.parking if state.work and state.stage is Stage.PARKED else None
     listeners = parking.listeners if parking else ()
-    return [WaitingFor(SignalKind.EVENT, on.event, on.correlation) for on in listeners] + [
-        WaitingFor(alarm.kind, due_at=alarm.due_at) for alarm in interpreter.alarms()
+    return [
+        *(WaitingFor(SignalKind.EVENT, on.event, on.correlation) for on in listeners),
+        *([WaitingFor(SignalKind.CONDITION)] if parking and parking.condition is not None else []),
+        *(WaitingFor(alarm.kind, due_at=alarm.due_at) for alarm in interpreter.alarms()),
     ]
 
 
@@ -88,12 +105,22 @@ def _why(interpreter: Interpreter, standing: Standing, waiting_for: list[Waiting
     state = interpreter.state
     if standing.held and standing.worker is None:
         return "Its worker has stopped renewing its lease. The next live worker will take it over."
+    if standing.paused:
+        return f'Its owner "{state.owner}" is paused.'
     if standing.ready:
-        step_type = interpreter.program.steps[state.node].node.type
-        if state.work and step_type not in BUILT_IN and step_type not in standing.served:
+        step_type = interpreter.handler_type()
+        if step_type and step_type not in BUILT_IN and step_type not in standing.served:
             return f'No live worker serves the step type "{step_type}". Start one that does.'
         if "" not in standing.served:
             return "No worker is running. Start one with `durable-worker MODULE:APP`."
+        if (
+            state.subject
+            and state.unread
+            and subject_lane(state.subject.type) not in standing.served
+        ):
+            return (
+                f'No live worker has the subject type "{state.subject.type}". Start one that has.'
+            )
         return "It is queued for a free worker."
     if not waiting_for:
         return None

@@ -58,6 +58,7 @@ async def inline_engine(session: Session, app: App, client: "Client") -> AsyncIt
     engine = Engine(app, session.db.location, client, lingers=True)
     async with engine.running({}, grace=0):
         inline = Inline(session, app, engine)
+        engine.on_child = inline.follow
         try:
             yield inline
         finally:

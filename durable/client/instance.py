@@ -27,7 +27,7 @@ from durable.runtime.programs import Compiled
 from durable.steps.annotations import adapter_for, explain
 from durable.steps.results import DurationLike
 from durable.store import events, histories, instances, queue
-from durable.store.database import Connection
+from durable.store.database import Connection, Database
 from durable.store.hints import Hint
 
 T = TypeVar("T")
@@ -36,10 +36,11 @@ T = TypeVar("T")
 class Instance:
     """One run of a definition. Get one from `client.start` or `client.instance`."""
 
-    __slots__ = ("_session", "id")
+    __slots__ = ("_must_belong_to", "_session", "id")
 
-    def __init__(self, session: Session, instance_id: str) -> None:
+    def __init__(self, session: Session, instance_id: str, must_belong_to: str = "") -> None:
         self._session = session
+        self._must_belong_to = must_belong_to
         self.id = instance_id
 
     def __repr__(self) -> str:
@@ -62,7 +63,7 @@ class Instance:
         `InstanceCancelled`, or a `TimeoutError`, after which the instance goes on running.
         """
         seconds = None if timeout is None else to_seconds(timeout, "timeout")
-        await self._session.ready()
+        await self._ready()
         ending = await self._session.results.wait(self.id, seconds)
         if ending is None:
             why = (await self.describe()).why or "It is still running."
@@ -91,7 +92,8 @@ class Instance:
         standing = await instances.standing(self._session.db, self.id)
         if standing is None:
             raise unknown_instance(self.id)
-        return describe(version, fold(version.program, stored.events, stored.snapshot), standing)
+        interpreter = fold(version.program, stored.events, stored.snapshot)
+        return describe(version, interpreter, standing, stored.parent_id)
 
     async def steps(self) -> list[StepRun]:
         """Return every attempt so far, in order, with its input, output, outcome and error."""
@@ -116,7 +118,7 @@ class Instance:
         caller's transaction commits.
         """
         checked = outgoing(event, payload, None, idempotency_key)
-        db = await self._session.ready()
+        db = await self._ready(conn)
         answer = await events.signal(db, self.id, checked, tracing.current_context(), conn)
         if answer is None:
             raise unknown_instance(self.id)
@@ -132,7 +134,7 @@ class Instance:
         changes nothing, if the instance had already ended.
         """
         text = payloads.encode(None if reason is None else payloads.storable(str(reason)))
-        if not await queue.request_cancel(await self._session.ready(), self.id, text):
+        if not await queue.request_cancel(await self._ready(), self.id, text):
             await self._session.results.peek(self.id)
             return False
         self._session.hint(Hint.WORK)
@@ -142,10 +144,11 @@ class Instance:
     async def terminate(self) -> bool:
         """End the instance at once as cancelled, with no clean-up. False if it had ended."""
         session = self._session
-        if not await interventions.terminate(await session.ready(), session.programs, self.id):
+        if not await interventions.terminate(await self._ready(), session.programs, self.id):
             await session.results.peek(self.id)
             return False
-        session.hint(Hint.HELD)
+        for hint in (Hint.HELD, Hint.WORK, Hint.EVENTS, Hint.OUTBOX):
+            session.hint(hint)
         session.hint(Hint.ENDED, self.id)
         return True
 
@@ -154,13 +157,22 @@ class Instance:
 
         Raises `NotRetryable` unless the instance has failed in a step.
         """
-        db = await self._session.ready()
+        db = await self._ready()
         await self._session.results.peek(self.id)
         await interventions.retry(db, self._session.programs, self.id)
         self._session.hint(Hint.WORK)
 
+    async def _ready(self, conn: "Connection | None" = None) -> Database:
+        """Every call begins here. An instance never changes hands, so one check is enough."""
+        db = await self._session.ready()
+        if self._must_belong_to:
+            if await instances.owner_of(db, self.id, conn) != self._must_belong_to:
+                raise unknown_instance(self.id)
+            self._must_belong_to = ""
+        return db
+
     async def _load(self, *, whole: bool) -> tuple[Compiled, histories.Stored]:
-        stored = await histories.load(await self._session.ready(), self.id, whole=whole)
+        stored = await histories.load(await self._ready(), self.id, whole=whole)
         if stored is None:
             raise unknown_instance(self.id)
         return await self._session.programs.get(stored.version_id), stored

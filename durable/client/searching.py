@@ -6,7 +6,7 @@ from uuid import UUID
 
 from durable import payloads
 from durable.errors import InvalidInput, did_you_mean
-from durable.machine.records import Status
+from durable.machine.records import Status, Subject
 from durable.store import instances
 from durable.store.database import Database
 from durable.store.instances import InstanceSummary, Search
@@ -27,6 +27,9 @@ async def search(
     *,
     definition: str | None,
     status: str | None,
+    owner: str,
+    subject: Subject | None,
+    parent_id: str | None,
     failure_code: str | None,
     since: datetime | None,
     until: datetime | None,
@@ -55,6 +58,9 @@ async def search(
         failure_code=payloads.check_id(failure_code, "failure_code"),
         since=since,
         until=until,
+        subject=subject,
+        owner=owner,
+        parent_id=parent_id,
         before_id=before_id,
         most=limit + 1,
     )

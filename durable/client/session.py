@@ -7,6 +7,9 @@ from durable.client.results import Results
 from durable.errors import ConfigurationError
 from durable.runtime.hosting import Hosted
 from durable.runtime.programs import Programs
+from durable.runtime.starting import Starter
+from durable.steps.app import App
+from durable.steps.registry import Registry
 from durable.store import schema
 from durable.store.database import Connection, Database
 from durable.store.hints import Hint, HintSender
@@ -19,17 +22,17 @@ if TYPE_CHECKING:
 class Session:
     """A pool, the caches on it, and its background work, all begun on first use."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, app: App | None) -> None:
+        self.registry = app.registry if app else Registry()
         self._location = location
         self._loop: asyncio.AbstractEventLoop | None = None
         self._make_parts()
-        self.current_versions: dict[tuple[str, str], int] = {}
-        """By owner and key. A start checks its entry in the statement that uses it."""
         self._checked = False
 
     def _make_parts(self) -> None:
         self.db = Database(self._location)
         self.programs = Programs(self.db)
+        self.starter = Starter(self.db, self.programs, self.registry)
         self.results = Results(self.db)
         self.inline: Hosted[Inline] | None = None
         self._hints = HintSender(self.db)

@@ -11,14 +11,23 @@ from durable.payloads import Json
 from durable.steps.app import App
 
 
-def validate(graph: Mapping[str, Any] | Path, app: App | None = None) -> dict[str, Json]:
+def validate(
+    graph: Mapping[str, Any] | Path,
+    app: App | None = None,
+    *,
+    subject_type: str | None = None,
+    definitions: Mapping[str, str | None] | None = None,
+) -> dict[str, Json]:
     """Check a graph as `publish` does, and return it as plain JSON.
 
+    `definitions` maps the keys that it may start to their subject types; without it, any may be.
     Raises `InvalidGraph`, with every finding.
     """
     document = read_graph(graph)
     try:
-        validate_graph(document, app.shapes() if app else {})
+        app = app or App()
+        host = app.registry.shape(definitions)
+        validate_graph(document, app.shapes(), host=host, subject_type=subject_type)
     except InvalidGraph as error:
         source = None if isinstance(graph, Mapping) else str(graph)
         raise InvalidGraph(error.findings, source) from None

@@ -9,6 +9,9 @@ from durable.machine.records import Ending, Parking, SignalKind
 DEADLINE = "deadline"
 """The fact that holds the whole instance's deadline, and the key of the alarm for it."""
 
+SUBJECT_OWNER = "subject_owner"
+"""What an instance reads first: that its subject exists and may be its own, and whose it is."""
+
 
 @dataclass(frozen=True, slots=True)
 class Read:
@@ -34,6 +37,7 @@ class Alarm:
     due_at: datetime
     kind: SignalKind
     key: str | None = None
+    """`DEADLINE`, an escalation's level, or the label of an action that is to be retried."""
 
 
 @dataclass(frozen=True, slots=True)

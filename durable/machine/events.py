@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from durable.errors import ReplayMismatch
 from durable.graph.retries import Policy
-from durable.machine.records import Failure, Parking, SignalKind
+from durable.machine.records import Failure, Parking, SignalKind, Subject
 from durable.payloads import Json
 
 SEMANTICS = 1
@@ -30,6 +30,9 @@ class Started:
     input: Json
     trigger: Json
     semantics: int = SEMANTICS
+    owner: str | None = None
+    subject: Subject | None = None
+    by: str | None = None
     type: Literal["started"] = "started"
 
 
@@ -77,7 +80,7 @@ class Backoff:
 
 @dataclass(frozen=True, slots=True)
 class StepFailed:
-    """An attempt or a read failed. With no `backoff`, it failed for good."""
+    """An attempt, a read or a condition's check failed; with no `backoff`, for good."""
 
     at: datetime
     node: str
@@ -127,6 +130,16 @@ class Signalled:
     payload: Json = None
     event_id: int | None = None
     type: Literal["signalled"] = "signalled"
+
+
+@dataclass(frozen=True, slots=True)
+class Escalated:
+    """A level of a parked visit's escalations fell due. Its actions follow as attempts."""
+
+    at: datetime
+    node: str
+    level: int
+    type: Literal["escalated"] = "escalated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,6 +208,7 @@ Event: TypeAlias = (
     | StepInterrupted
     | StepIsolated
     | Signalled
+    | Escalated
     | CleanedUp
     | CancelRequested
     | TimedOut

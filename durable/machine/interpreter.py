@@ -4,13 +4,16 @@
 from outside. `command` says what that is. The stages, and the events that move between them:
 
     READING      fact_read                    -> the node is evaluated again
+                 step_failed                  -> BACKING_OFF, or the visit is abandoned
     ATTEMPTING   step_completed               -> the next node
                  step_parked                  -> PARKED
                  step_failed                  -> BACKING_OFF, or the visit is abandoned
                  step_interrupted             -> ATTEMPTING, with no retry spent
                  cleaned_up                   -> the `error` edge, or ENDING
     PARKED       signalled                    -> ATTEMPTING, in the resume function
-    BACKING_OFF  signalled                    -> ATTEMPTING
+                 escalated                    -> its actions, then PARKED: see `escalating`
+                 step_failed                  -> BACKING_OFF, or the visit is abandoned
+    BACKING_OFF  signalled                    -> the stage that failed
     ENDING       ended                        -> ENDED
     ENDED        retried                      -> the failed visit again
     any live     cancel_requested, timed_out  -> the visit is abandoned
@@ -30,8 +33,17 @@ from durable import limits
 from durable.errors import NotRetryable, ReplayMismatch
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.graph.scope import Unread
-from durable.machine import events
-from durable.machine.commands import DEADLINE, Alarm, Command, Execute, Finish, Read, Sleep
+from durable.machine import escalating, events
+from durable.machine.commands import (
+    DEADLINE,
+    SUBJECT_OWNER,
+    Alarm,
+    Command,
+    Execute,
+    Finish,
+    Read,
+    Sleep,
+)
 from durable.machine.program import Program
 from durable.machine.records import Ending, Failure, Phase, Signal, SignalKind, Status
 from durable.machine.state import Stage, State, Work
@@ -62,18 +74,24 @@ class Interpreter:
         state.now = event.at
         match event:
             case events.StepCompleted():
-                self._report(event, _RUN)
-                self._run(self._complete(event.outcome, event.output))
+                if state.work and state.work.action:
+                    self._report(event)
+                    self._leave_action()
+                else:
+                    self._report(event, _RUN)
+                    self._run(self._complete(event.outcome, event.output))
             case events.Started():
                 self._expect(event, Stage.NEW)
                 self._start(event)
             case events.StepParked():
                 attempt = self._report(event, _RUN).attempt
                 state.work = Work(attempt=attempt, begun=True, waited=True, parking=event.parking)
-                state.stage = Stage.PARKED
-                self._stop_if_ending()
+                escalating.arm(state, self.program.steps[state.node])
+                self._park()
             case events.Signalled():
                 self._resume(event)
+            case events.Escalated():
+                self._escalate(event)
             case events.Ended():
                 self._expect(event, Stage.ENDING)
                 state.stage = Stage.ENDED
@@ -81,7 +99,12 @@ class Interpreter:
                 self._expect(event, Stage.READING)
                 self._learn(event)
             case events.StepFailed() if state.stage is Stage.READING:
-                self._run(self._fail_unreported(event.failure))
+                state.work = state.work or Work()
+                self._retry_or_fail(state.work, event)
+            case events.StepFailed() if state.stage is Stage.PARKED:
+                work = self._work(event, Stage.PARKED)
+                work.checking = True
+                self._retry_or_fail(work, event)
             case events.StepFailed():
                 self._retry_or_fail(self._report(event), event)
             case events.StepInterrupted():
@@ -128,9 +151,21 @@ class Interpreter:
                     alarms.append(Alarm(work.parking.until, SignalKind.TIMER))
                 if work.parking.timeout:
                     alarms.append(Alarm(work.parking.timeout, SignalKind.TIMEOUT))
+                if state.escalations:
+                    alarms += escalating.alarms(state.escalations)
         if state.deadline:
             alarms.append(Alarm(state.deadline, SignalKind.TIMEOUT, DEADLINE))
         return tuple(sorted(alarms, key=lambda alarm: alarm.due_at))
+
+    def handler_type(self) -> str | None:
+        """Return the step type whose functions the current work needs, if it needs any."""
+        step, work = self.program.steps[self.state.node], self.state.work
+        if work is None or step.decide:
+            return None
+        if work.action and work.action.number:
+            kind = escalating.action_type(step, work.action)
+            return step.node.type if kind == "reassign" else kind
+        return step.node.type
 
     # Moving through the graph. A method that returns a node id leaves it to `_run` to go there,
     # so that a million pure nodes in a row need no recursion.
@@ -144,6 +179,7 @@ class Interpreter:
         state = self.state
         state.instance_id = event.instance_id
         state.input, state.trigger = self.program.complete_input(event.input), event.trigger
+        state.owner, state.subject, state.by = event.owner, event.subject, event.by
         state.started_at = state.timed_from = event.at
         self._run(self.program.trigger.id)
 
@@ -151,6 +187,7 @@ class Interpreter:
         state = self.state
         while node is not None:
             state.node, state.work, state.abandoned, state.config = node, None, None, None
+            state.escalations = None
             if state.steps >= self.program.max_steps:
                 self._end(Ending(Status.FAILED, node, failure=self._step_limit()))
                 return
@@ -163,9 +200,12 @@ class Interpreter:
     def _evaluate(self) -> str | None:
         state = self.state
         step = self.program.steps[state.node]
+        state.unread = ""
         try:
             if self.program.timeout and state.deadline is None:
                 raise Unread(DEADLINE)
+            if state.subject and not state.subject_checked:
+                raise Unread(SUBJECT_OWNER)
             if step.decide is None:
                 state.config = step.config(state)
                 state.work = state.work or Work()
@@ -189,9 +229,14 @@ class Interpreter:
             raise self._mismatch(event)
         if event.fact == DEADLINE:
             self.state.deadline = datetime.fromisoformat(event.value)
+        elif event.fact == SUBJECT_OWNER:
+            self.state.owner, self.state.subject_checked = event.value, True
         else:
             self.state.facts[event.fact] = event.value
-        self._run(self._evaluate())
+        if not (self.state.work and self.state.work.action):
+            self._run(self._evaluate())
+        elif not self._evaluate_action():
+            self._park()
 
     def _complete(self, outcome: str, output: Json) -> str | None:
         state = self.state
@@ -230,13 +275,25 @@ class Interpreter:
     # Attempts.
 
     def _resume(self, event: events.Signalled) -> None:
-        if event.kind is SignalKind.RETRY:
-            self._work(event, Stage.BACKING_OFF).retry_at = None
-        else:
+        state = self.state
+        if event.kind is not SignalKind.RETRY:
             work = self._work(event, Stage.PARKED)
             assert work.parking is not None
             work.signal = Signal(event.kind, event.key, event.payload, work.parking.state)
-        self.state.stage = Stage.ATTEMPTING
+            state.stage = Stage.ATTEMPTING
+        elif event.key:
+            self._work(event, Stage.PARKED)
+            if not escalating.end_backoff(state, event.key):
+                raise self._mismatch(event)
+            self._park()
+        else:
+            work = self._work(event, Stage.BACKING_OFF)
+            work.retry_at, state.stage = None, Stage.ATTEMPTING
+            if work.checking:
+                work.checking = False
+                self._park()
+            elif state.unread:
+                self._run(self._evaluate())
 
     def _retry_or_fail(self, work: Work, event: events.StepFailed) -> None:
         work.losses = work.kills = 0
@@ -246,8 +303,11 @@ class Interpreter:
             self._run(self._fail(event.failure))
             return
         work.retry_at = backoff.due_at
-        self.state.stage = Stage.BACKING_OFF
-        self._stop_if_ending()
+        if work.action:
+            self._leave_action(again=True)
+        else:
+            self.state.stage = Stage.BACKING_OFF
+            self._stop_if_ending()
 
     def _try_again(self, work: Work, cause: events.Interruption) -> None:
         if cause is events.Interruption.LEASE_LOST:
@@ -263,6 +323,46 @@ class Interpreter:
         )
         self._run(self._fail_unreported(Failure(FailureCode.LEASE_EXPIRED, message)))
 
+    # Waiting, and escalating meanwhile.
+
+    def _park(self) -> None:
+        self.state.stage = Stage.PARKED
+        if self.state.ending:
+            self._abandon()
+            return
+        while escalating.take_up_action(self.state) and not self._evaluate_action():
+            self.state.stage = Stage.PARKED
+
+    def _escalate(self, event: events.Escalated) -> None:
+        self._work(event, Stage.PARKED)
+        escalations = self.state.escalations
+        if not (escalations and escalations.due_at and event.level == escalations.fired + 1):
+            raise self._mismatch(event)
+        escalating.fire(self.state, self.program.steps[event.node])
+        self._park()
+
+    def _evaluate_action(self) -> bool:
+        """Say whether the action in hand needs something from outside. If not, it is put down."""
+        state = self.state
+        assert state.work is not None
+        assert state.work.action is not None
+        try:
+            if escalating.resolve_action(state, self.program.steps[state.node], state.work.action):
+                state.stage = Stage.ATTEMPTING
+                return True
+        except Unread as unread:
+            state.stage, state.unread = Stage.READING, unread.fact
+            return True
+        except EvaluationError as error:
+            if self.witness:
+                self.witness(Failure(error.code, error.message))
+        escalating.put_down_action(state)
+        return False
+
+    def _leave_action(self, *, again: bool = False) -> None:
+        escalating.put_down_action(self.state, again=again)
+        self._park()
+
     # Abandoning a visit.
 
     def _fail_unreported(self, failure: Failure) -> str | None:
@@ -272,6 +372,9 @@ class Interpreter:
 
     def _fail(self, failure: Failure) -> str | None:
         state = self.state
+        if state.work and state.work.action:
+            self._leave_action()
+            return None
         if state.work and state.work.phase is Phase.CANCEL:
             return self._leave_abandoned()  # A hook that cannot succeed must not hold the instance.
         state.errors[state.node] = {
@@ -291,11 +394,16 @@ class Interpreter:
 
     def _stop_if_ending(self) -> None:
         work = self.state.work
-        if self.state.ending and not (work and work.phase is Phase.CANCEL):
+        if not self.state.ending or (work and work.phase is Phase.CANCEL):
+            return
+        if work and work.action:
+            self._leave_action()
+        else:
             self._abandon()
 
     def _abandon(self) -> str | None:
         state = self.state
+        state.unread = ""
         if not (state.work and state.work.begun):
             return self._leave_abandoned()
         if state.work.waited:
@@ -366,6 +474,7 @@ _NodeEvent: TypeAlias = (
     | events.StepInterrupted
     | events.StepIsolated
     | events.Signalled
+    | events.Escalated
     | events.CleanedUp
 )
 

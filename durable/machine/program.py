@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from durable.graph.builtins import LoopConfig, config_template
 from durable.graph.durations import Duration
+from durable.graph.escalations import Escalation
 from durable.graph.inputs import declared_names
 from durable.graph.model import GraphSpec, Node
 from durable.graph.retries import RetryPolicy
@@ -15,6 +16,15 @@ from durable.graph.values import compile_value
 from durable.machine.loops import inner_loops
 from durable.machine.pure_steps import PURE_STEPS, Decide, Surroundings
 from durable.payloads import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    """A compiled escalation. Each action is a type and its config."""
+
+    due_at: Callable[[Scope], Json]
+    """Counts from the scope's `now`."""
+    actions: tuple[tuple[str, Callable[[Scope], Json]], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +37,7 @@ class Step:
     config: Callable[[Scope], Json]
     resets: tuple[str, ...]
     """The loops that count afresh after this node."""
+    escalations: tuple[Level, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +48,8 @@ class Program:
     steps: Mapping[str, Step]
     declared_inputs: tuple[str, ...]
     zone: ZoneInfo
+    calendar: str | None
+    on_behalf: bool
     max_steps: int
     retry: RetryPolicy | None
     timeout: Duration | None
@@ -72,6 +85,7 @@ def compile_graph(graph: GraphSpec) -> Program:
             decide=pure(node, around) if pure else None,
             config=compile_value(None if pure else config_template(node)),
             resets=tuple(resets[node.id]),
+            escalations=tuple(map(_compile_level, node.escalations)),
         )
 
     return Program(
@@ -79,7 +93,14 @@ def compile_graph(graph: GraphSpec) -> Program:
         steps=MappingProxyType({node.id: compile_node(node) for node in graph.nodes}),
         declared_inputs=declared_names(trigger.config),
         zone=settings.zone,
+        calendar=settings.calendar,
+        on_behalf=settings.actor == "on_behalf_of",
         max_steps=settings.limits.max_steps,
         retry=settings.retry,
         timeout=settings.timeout,
     )
+
+
+def _compile_level(level: Escalation) -> Level:
+    actions = tuple((action.type, compile_value(action.template)) for action in level.actions)
+    return Level(compile_value({"relative": level.after}), actions)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from durable.payloads import Json
 
@@ -22,6 +23,7 @@ class Phase(StrEnum):
 
     RUN = "run"
     CANCEL = "cancel"
+    ESCALATION = "escalation"
 
 
 class SignalKind(StrEnum):
@@ -29,9 +31,29 @@ class SignalKind(StrEnum):
 
     TIMER = "timer"
     EVENT = "event"
+    CONDITION = "condition"
     PROBE = "probe"
     RETRY = "retry"
     TIMEOUT = "timeout"
+    ESCALATION = "escalation"
+    """Never given to a resume function: an escalation's time does not end the wait."""
+
+
+class Subject(NamedTuple):
+    """The record that an instance is about."""
+
+    type: str
+    id: str
+
+    @property
+    def key(self) -> str:
+        """The one text that it is stored and addressed by. A type holds no colon."""
+        return f"{self.type}:{self.id}"
+
+    @classmethod
+    def from_key(cls, key: str | None) -> "Subject | None":
+        """Read what `key` wrote."""
+        return None if key is None else cls(*key.split(":", 1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +61,8 @@ class Signal:
     """What a resume function is called with.
 
     For an event, `key` is its key in `Wait(events=)`, or else its name, and `payload` is its
-    payload. `state` is whatever was given to `Wait`.
+    payload. For a condition, `payload` holds the values that met it, by path.
+    `state` is whatever was given to `Wait`.
     """
 
     kind: SignalKind
@@ -90,3 +113,11 @@ class Parking:
     timeout: datetime | None = None
     probe: bool = False
     state: Json = None
+    condition: Json = None
+    poll: float | None = None
+    """Seconds between checks of the condition."""
+
+    @property
+    def looks_after_commit(self) -> bool:
+        """Whether it has anything to look for once its rows are stored."""
+        return bool(self.listeners) or self.probe or self.condition is not None

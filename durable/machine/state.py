@@ -7,7 +7,7 @@ from enum import StrEnum
 from pydantic import ConfigDict, TypeAdapter
 
 from durable.graph.scope import Scope
-from durable.machine.records import Ending, Failure, Parking, Phase, Signal, Status
+from durable.machine.records import Ending, Failure, Parking, Phase, Signal, Status, Subject
 from durable.payloads import Json
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -26,6 +26,15 @@ class Stage(StrEnum):
 
 
 @dataclass(slots=True)
+class Action:
+    """One action of an escalation level, both from 1. Number 0 works out when the level is due."""
+
+    level: int
+    number: int
+    config: Json = None
+
+
+@dataclass(slots=True)
 class Work:
     """The attempts of one phase of the current visit."""
 
@@ -37,11 +46,21 @@ class Work:
     parking: Parking | None = None
     signal: Signal | None = None
     retry_at: datetime | None = None
+    checking: bool = False
+    """What is backing off is the check of the parking's condition, not the handler."""
     failures: int = 0
     failing_since: datetime | None = None
     losses: int = 0
     isolated: bool = False
     kills: int = 0
+    action: Action | None = None
+
+    @property
+    def label(self) -> str:
+        """What tells this work from the visit's others."""
+        if self.action is None:
+            return self.phase
+        return f"{self.phase}:{self.action.level}.{self.action.number}"
 
     def close_attempt(self) -> None:
         """Move on to the next attempt."""
@@ -50,9 +69,26 @@ class Work:
 
 
 @dataclass(slots=True)
+class Escalations:
+    """The timers of a visit that do not end it."""
+
+    counted_from: datetime
+    fired: int = 0
+    due_at: datetime | None = None
+    actions: list[Work] = field(default_factory=list)
+    """Those that have yet to run, or are backing off."""
+    parked: Work | None = None
+    """The visit's run phase, set aside while an action is the instance's work."""
+
+
+@dataclass(slots=True)
 class State(Scope):
     """All that the interpreter knows of an instance. It grows with the graph, not the history."""
 
+    owner: str | None = None
+    subject: Subject | None = None
+    by: str | None = None
+    subject_checked: bool = False
     stage: Stage = Stage.NEW
     node: str = ""
     unread: str = ""
@@ -60,6 +96,7 @@ class State(Scope):
     work: Work | None = None
     abandoned: Work | None = None
     """The run phase of a visit that is being, or has been, cleaned up."""
+    escalations: Escalations | None = None
     ending: Ending | None = None
     """Set as soon as it is known; clean-up may still come before the instance ends."""
     unfollowed: str | None = None

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from durable.graph.failures import FailureCode
-from durable.machine import events
+from durable.machine import escalating, events
 from durable.machine.interpreter import Interpreter
 from durable.machine.program import Program
 from durable.machine.records import Failure, Phase, Status
@@ -67,8 +67,9 @@ class _Reader:
         self.state = State()
         self.interpreter = Interpreter(program, self.state, self._witness)
         self.runs: list[StepRun] = []
-        self._open: StepRun | None = None
+        self._open: dict[str, StepRun] = {}  # An action runs while its visit is still waiting.
         self._just_closed: StepRun | None = None
+        self._closed_in: tuple[str, int, str] | None = None
 
     def read(self, event: events.Event) -> None:
         state = self.state
@@ -79,6 +80,8 @@ class _Reader:
                 run.outcome, run.output = event.outcome, event.output
             case events.StepParked():
                 self.attempt(event.began).status = StepStatus.WAITING
+            case events.Signalled() if state.work and state.work.checking:
+                self.attempt(event.at).status = StepStatus.WAITING
             case events.StepFailed():
                 run = self._close(event.began, event.at, StepStatus.FAILED)
                 run.error, run.traceback = event.failure, event.traceback
@@ -94,34 +97,40 @@ class _Reader:
                 run = self._close(event.at, event.at, StepStatus.COMPLETED)
                 run.output = state.ending and state.ending.output
         self.interpreter.apply(event)
-        if self._open and self._open.phase is Phase.RUN and state.ending and not _mid(event):
-            self._close(event.at, event.at, StepStatus.CANCELLED)
+        if state.ending and not _mid(event) and (cut_short := self._open.pop(Phase.RUN, None)):
+            cut_short.status, cut_short.ended_at = StepStatus.CANCELLED, event.at
 
     def attempt(self, began: datetime) -> StepRun:
         """Return the attempt in progress, which begins now if there is none."""
-        if self._open is None:
-            state, work = self.state, self.state.work
-            self._open = StepRun(
+        state, work, label = self.state, self.state.work, self._label()
+        if label not in self._open:
+            step, action = self.interpreter.program.steps[state.node], work.action if work else None
+            self._open[label] = StepRun(
                 node=state.node,
-                type=self.interpreter.program.steps[state.node].node.type,
+                type=escalating.action_type(step, action) if action else step.node.type,
                 visit=state.visit,
                 attempt=work.attempt if work else 1,
                 phase=work.phase if work else Phase.RUN,
                 status=StepStatus.RUNNING,
                 started_at=began,
-                input=state.config,
+                input=action.config if action else state.config,
             )
-            self.runs.append(self._open)
-        return self._open
+            self.runs.append(self._open[label])
+        return self._open[label]
+
+    def _label(self) -> str:
+        return self.state.work.label if self.state.work else Phase.RUN
 
     def _close(self, began: datetime, at: datetime, status: StepStatus) -> StepRun:
         run = self._just_closed = self.attempt(began)
-        run.status, run.ended_at, self._open = status, at, None
+        self._closed_in = (run.node, run.visit, self._label())
+        run.status, run.ended_at = status, at
+        del self._open[self._label()]
         return run
 
     def _witness(self, result: tuple[str, Json] | Failure) -> None:
         state, run = self.state, self._just_closed
-        if run is None or (run.node, run.visit) != (state.node, state.visit):
+        if run is None or self._closed_in != (state.node, state.visit, self._label()):
             run = self._close(state.now, state.now, StepStatus.COMPLETED)
         if isinstance(result, Failure):
             run.status, run.error = StepStatus.FAILED, result

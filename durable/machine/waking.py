@@ -19,21 +19,29 @@ class Match:
     payload: Json
 
 
-def wake(sleep: Sleep, node: str, now: datetime, oldest: Match | None) -> events.Event | None:
+def wake(
+    sleep: Sleep, node: str, now: datetime, oldest: Match | None, met: Json = None
+) -> events.Event | None:
     """Return the event that ends the sleep, or None if it goes on.
 
     Whatever came first wins, however late this is asked. So `oldest` must have been looked for
-    no earlier than `now`.
+    no earlier than `now`. `met` holds the values that met the wait's condition, if they did.
+    There is no use in escalating a wait that has its answer.
     """
     alarm = sleep.alarms[0] if sleep.alarms else None
-    if oldest and (alarm is None or oldest.sent_at <= alarm.due_at):
+    ends = (a for a in sleep.alarms if a.kind in (SignalKind.TIMER, SignalKind.TIMEOUT))
+    if oldest and all(oldest.sent_at <= end.due_at for end in ends):
         return events.Signalled(
             now, node, SignalKind.EVENT, oldest.key, oldest.payload, oldest.event_id
         )
+    if met is not None:
+        return events.Signalled(now, node, SignalKind.CONDITION, payload=met)
     if sleep.parking and sleep.parking.probe:
         return events.Signalled(now, node, SignalKind.PROBE)
     if alarm is None or alarm.due_at > now:
         return None
     if alarm.key == DEADLINE:
         return events.TimedOut(now)
-    return events.Signalled(now, node, alarm.kind)
+    if alarm.kind is SignalKind.ESCALATION and alarm.key:
+        return events.Escalated(now, node, int(alarm.key))
+    return events.Signalled(now, node, alarm.kind, alarm.key)

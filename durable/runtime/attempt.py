@@ -2,8 +2,7 @@
 
 import asyncio
 import inspect
-import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from time import monotonic
@@ -11,26 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
 from opentelemetry import context, trace
-from pydantic import ValidationError
-from pydantic_core import to_json
 
-from durable import payloads
 from durable.graph.failures import FailureCode
 from durable.machine import events
 from durable.machine.records import Phase
-from durable.runtime import reports, tracing
+from durable.runtime import calls, reports, tracing
+from durable.runtime.calls import Call
 from durable.runtime.host import LiveHost
 from durable.runtime.outages import persist
-from durable.steps.annotations import explain
-from durable.steps.context import Context, visit_scope
-from durable.steps.results import Fail, Retry
+from durable.steps.context import visit_scope
+from durable.steps.results import Fail, Retry, Wait
 from durable.steps.step_types import Function, StepType
 from durable.store import markers
 
 if TYPE_CHECKING:
     from durable.runtime.run import Run
-
-log = logging.getLogger("durable.worker")
 
 
 class Attempt:
@@ -62,22 +56,23 @@ class Attempt:
         """Return the attempt's report, or None if the lease was lost."""
         run, report = self._run, None
         try:
-            call = self._bind()
+            call = calls.prepare(self._host, self.step_type, run.program, run.state)
         except Fail as error:
             return self._failed(error)
         if call is None:
             return await self._cleaned_up(None)
-        function, arguments = call
         if not self.step_type.options.effects:
-            return await self._report(await self._call(function, arguments))
+            return await self._report(await self._call(call))
 
         if run.trace:
             self._span = run.trace.start_attempt(run.state, self.step_type.key)
         # A task of its own, so that a handler which ignores cancellation can be left behind.
-        task = self.task = asyncio.create_task(self._call(function, arguments))
+        task = self.task = asyncio.create_task(self._call(call))
         try:
             await asyncio.sleep(0)  # A handler that never suspends then costs no timer.
-            report = await (self._report(task.result()) if task.done() else self._watch(function))
+            report = await (
+                self._report(task.result()) if task.done() else self._watch(call.function)
+            )
         finally:
             self._host.closed = True
             if not task.done():
@@ -91,48 +86,20 @@ class Attempt:
         if self._wakeup and not self._wakeup.done():
             self._wakeup.set_result(None)
 
-    def _bind(self) -> tuple[Function, tuple[object, ...]] | None:
-        """Choose the function and its arguments. None means that there is no cancel hook to run."""
-        state, step_type = self._run.state, self.step_type
-        work, extra = state.work, None
-        assert work is not None
-        function: Function | None = step_type.handler
-        if work.phase is Phase.CANCEL:
-            function = step_type.on_cancel
-            if function is None:
-                return None
-            if state.abandoned and state.abandoned.parking:
-                extra = payloads.copy(state.abandoned.parking.state)
-        elif signal := work.signal:
-            function = step_type.on_resume
-            extra = replace(
-                signal, payload=payloads.copy(signal.payload), state=payloads.copy(signal.state)
-            )
-        if function is None:
-            raise Fail(FailureCode.INVALID_CONFIG, f"{step_type.key} has lost its resume function.")
-
-        ctx = Context(self._host, self._run.program, state)
-        if function.takes < 2 or function.skips_config:
-            return function, (ctx, extra)[: function.takes]
-        try:
-            adapter = function.config
-            config = (adapter.validate_json if adapter else payloads.decode)(to_json(state.config))
-        except Exception as error:
-            if work.phase is Phase.CANCEL:
-                return None  # The handler was refused this config too, so it took nothing.
-            cause = explain(error, "config") if isinstance(error, ValidationError) else repr(error)
-            raise Fail(FailureCode.INVALID_CONFIG, cause) from None
-        return function, (ctx, config, extra)[: function.takes]
-
-    async def _call(self, function: Function, arguments: tuple[object, ...]) -> object:
+    async def _call(self, call: Call) -> object:
         """Return what the function returns, or what it raises, as `_Raised`."""
         if self._span:
             context.attach(trace.set_span_in_context(self._span))  # For this task alone.
+        run, function, arguments = self._run, call.function, call.arguments
         try:
+            if call.ability:
+                await calls.authorize(call.ctx, call.ability)
+            if call.reassign_to is not None:
+                arguments = await calls.with_users(call)
             if not function.threaded:
                 return await function.call(*arguments)
             result = await anyio.to_thread.run_sync(
-                function.call, *arguments, abandon_on_cancel=True, limiter=self._run.engine.threads
+                function.call, *arguments, abandon_on_cancel=True, limiter=run.engine.threads
             )
             # A plain `def` that wraps an async function, as many decorators do.
             return await result if inspect.isawaitable(result) else result
@@ -176,28 +143,28 @@ class Attempt:
             return self._failed(result.error)
         if run.state.abandoned:
             return await self._cleaned_up(self._began)
+        if isinstance(result, Wait) and run.state.work and run.state.work.action:
+            return self._failed(Fail(FailureCode.INVALID_OUTPUT, "An escalation cannot wait."))
         try:
             return reports.of_result(
-                result, self.step_type, run.program, run.state, self._began, self._host.now()
+                result,
+                self.step_type,
+                run.program,
+                run.engine.app.registry,
+                run.state,
+                self._began,
+                self._host.now(),
             )
-        except Fail as error:
+        except (Fail, Retry) as error:
             return self._failed(error)
         except Exception as error:  # From the user's own code, such as a model's serializer.
             return self._failed(Fail(FailureCode.INVALID_OUTPUT, repr(error)))
 
     def _failed(self, error: BaseException) -> events.StepFailed:
         run = self._run
-        report = reports.of_error(
-            error, self.step_type, run.program, run.state, self._began, self._host.now()
-        )
-        log.warning(
-            "%s failed with %s: %s",
-            self.step_type.key,
-            report.failure.code,
-            report.failure.message,
-            exc_info=error if report.traceback else None,
-            extra=run.log_fields(),
-        )
+        retry, now = self.step_type.options.retry, self._host.now()
+        report = reports.of_error(error, retry, run.program, run.state, self._began, now)
+        reports.log_failure(self.step_type.key, report, error, run.log_fields())
         return report
 
     def _interrupted(self, cause: events.Interruption) -> events.StepInterrupted:

@@ -6,7 +6,7 @@ import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -20,17 +20,21 @@ from durable.runtime import tracing
 from durable.runtime.batching import Batcher
 from durable.runtime.clock import DatabaseClock
 from durable.runtime.committer import Committer
+from durable.runtime.couriers import couriers
 from durable.runtime.heartbeat import Blocker, Heartbeat
 from durable.runtime.isolation import Gate
 from durable.runtime.lookout import Lookout
 from durable.runtime.outages import persist
+from durable.runtime.outbox import Outbox
 from durable.runtime.programs import Programs
 from durable.runtime.run import Run, open_run
 from durable.runtime.service import Service
+from durable.runtime.starting import Starter
 from durable.steps.app import App
+from durable.steps.builtin import BUILT_IN
 from durable.steps.step_types import DEFAULT_TIMEOUT
-from durable.steps.waiting import BUILT_IN
-from durable.store import claims, hints, instances, leases, queue, schema
+from durable.steps.subjects import subject_lane
+from durable.store import claims, hints, instances, leases, outbox, queue, schema
 from durable.store.database import FIXED_PLANS, Database
 from durable.store.hints import Hint, HintSender
 from durable.store.location import Location
@@ -68,7 +72,9 @@ class Engine:
     ) -> None:
         """With `lingers`, an instance that waits is kept here instead of being let go."""
         self.id = str(uuid4())
+        self.app = app
         self.client = client
+        self.listeners = app.registry.listeners
         self.deps: Any = None
         self.lingers = lingers
         served = {
@@ -76,11 +82,12 @@ class Engine:
             for key, step_type in app.step_types.items()
             if queues is None or step_type.options.queue in queues
         }
-        self.step_types = BUILT_IN | served
+        self.step_types = {**BUILT_IN, **served}
         self.draining = False
         self.evicting = False
         self.crowded = False
         """Whether ready work may be waiting for a slot here."""
+        self.on_child: Callable[[str], None] = lambda instance_id: self.hint(Hint.WORK)
         self.on_slot_freed: Callable[[], None] = lambda: None
 
         self.db = Database(location, size=6, settings=FIXED_PLANS, timeout=_STATEMENT_SECONDS)
@@ -89,17 +96,20 @@ class Engine:
         )
         self.clock = DatabaseClock()
         self.programs = Programs(self.db)
+        self.starter = Starter(self.db, self.programs, app.registry)
         self.committer = Committer(self.db, self.clock)
         self.lookout = Lookout(self.db, self.clock)
         self.gate = Gate()
         self.threads = anyio.CapacityLimiter(threads)
 
-        self._app = app
-        self._services: Mapping[Hint, Service] = {}
+        self._services: dict[Hint, Service] = {}
         self._hints = HintSender(self.db)
+        self._outbox = Outbox(self.db, couriers(app.registry), lease)
         self._traces = Batcher(self._store_traces)
         name = f"{socket.gethostname()}:{os.getpid()}"
-        self._lanes = ["", *served] if claims_work else []
+        self._lanes = (
+            ["", *served, *map(subject_lane, app.registry.subjects)] if claims_work else []
+        )
         self._registration = leases.Registration(self.id, name, lease, self._lanes)
         self.heartbeat = Heartbeat(location, self._registration, self._blocker)
         self._context = contextvars.Context()
@@ -120,11 +130,14 @@ class Engine:
         On leaving, running attempts get `grace` seconds to finish, and every instance is let go.
         """
         self._services = {Hint.HELD: Service("lease", self._keep_up), **services}
+        if self._outbox.topics and (self._lanes or self.lingers):
+            self._services[Hint.OUTBOX] = self._outbox.service
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._disconnect)
             await schema.check_schema(self.db)
-            self.deps = await stack.enter_async_context(self._app.dependencies())
+            self.deps = await stack.enter_async_context(self.app.dependencies())
             self._context = contextvars.copy_context()
+            await outbox.subscribe(self.db, list(self.listeners))
             await leases.renew(self.db, self._registration)
             self.heartbeat.start()
             stack.push_async_callback(self._resign)
@@ -213,6 +226,7 @@ class Engine:
                 run.held = False
             else:
                 run.cancellation = run.cancellation or hold.cancellation
+                run.paused = hold.paused
             if run.cancellation or not run.held:
                 run.nudge()
 
@@ -244,6 +258,8 @@ class Engine:
         await self._until_idle(grace)
         self.evict()
         await self._until_idle(_LAST_COMMIT_SECONDS)
+        with suppress(DurableError), anyio.move_on_after(2 * _LAST_COMMIT_SECONDS):
+            await self._outbox.close(_LAST_COMMIT_SECONDS)
         if self._left_behind:  # A moment for their `finally` blocks, while `deps` still stands.
             await asyncio.wait(self._left_behind, timeout=1)
 

@@ -8,12 +8,18 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from durable import payloads
+from durable.graph.builtins import StartWorkflowConfig
 from durable.graph.failures import FailureCode
 from durable.machine.records import Phase
 from durable.machine.step_runs import StepStatus, step_runs
+from durable.runtime import children
 from durable.runtime.outages import persist
+from durable.steps.app import App
+from durable.steps.callbacks import Callback
 from durable.steps.results import Fail
 from durable.store import histories, markers
+from durable.store.database import Connection, Database
+from durable.store.hints import Hint
 
 if TYPE_CHECKING:
     from durable.client.client import Client
@@ -41,17 +47,42 @@ class LiveHost:
     def deps(self) -> Any:
         return self._run.engine.deps
 
+    @property
+    def app(self) -> App:
+        return self._run.engine.app
+
+    @property
+    def store(self) -> Database:
+        return self._run.engine.db
+
+    def hint(self, hint: Hint) -> None:
+        self._run.engine.hint(hint)
+
+    async def ask(self, callback: Callback, **values: object) -> Any:
+        if not callback.wants("db"):
+            return await callback(**values)
+        async with self._run.engine.once_db.connection() as db:
+            return await callback(db=db, **values)
+
+    async def start_child(
+        self, db: Connection, config: StartWorkflowConfig, reply_event: str | None
+    ) -> str:
+        return await children.start(self._run, db, config, reply_event)
+
+    def child_started(self, instance_id: str) -> None:
+        self._run.engine.on_child(instance_id)
+
     def now(self) -> datetime:
         return self._run.engine.clock.now()
 
     def checkpoint(self, scope: str) -> str | None:
-        saved = self._run.checkpoint
-        return saved[1] if saved and saved[0] == scope else None
+        return dict(self._run.checkpoints.values()).get(scope)
 
     async def progress(self, scope: str, value: str) -> None:
         run = self._run
-        await persist(lambda: markers.save_checkpoint(run.engine.db, self._fence(), scope, value))
-        run.checkpoint = scope, value
+        db, phase = run.engine.db, run.state.work.phase if run.state.work else Phase.RUN
+        await persist(lambda: markers.save_checkpoint(db, self._fence(), phase, scope, value))
+        run.checkpoints[phase] = scope, value
 
     async def once(self, scope: str, name: str, effect: Callable[[Any], Awaitable[str]]) -> str:
         if _inside_once.get():

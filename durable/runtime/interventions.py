@@ -7,8 +7,10 @@ from durable.errors import NotRetryable
 from durable.machine import events
 from durable.machine.replay import fold
 from durable.machine.state import Stage
+from durable.runtime import listeners
 from durable.runtime.programs import Programs
-from durable.store import commits, histories, queue
+from durable.steps.announcements import Occasion
+from durable.store import commits, histories, outbox, queue
 from durable.store.commits import Commit, Move
 from durable.store.database import Connection, Database
 
@@ -18,6 +20,7 @@ async def terminate(db: Database, programs: Programs, instance_id: str) -> bool:
     async with db.transaction() as conn:
         if hold := await queue.lock(db, instance_id, conn):
             await _append(db, programs, hold, events.Terminated, conn)
+            await queue.cancel_children(db, instance_id, conn)
     return hold is not None
 
 
@@ -39,6 +42,11 @@ async def _append(
 ) -> None:
     stored = await histories.load(db, hold.id, conn=conn)
     assert stored is not None
+    if stored.awaited and make_event is events.Retried:
+        raise NotRetryable(
+            f"Instance {hold.id} is a child whose parent, {stored.parent_id}, has been told of its "
+            "failure and has moved on. Start it anew."
+        )
     compiled = await programs.get(stored.version_id, conn)
     event = make_event(await queue.now(db, conn))
     state = fold(compiled.program, [*stored.events, event], stored.snapshot).state
@@ -55,3 +63,5 @@ async def _append(
         ending=state.ending if ended else None,
     )
     await commits.commit(db, [commit], conn)
+    for notice in listeners.notices(event, state, list(Occasion)):
+        await outbox.announce(db, hold.id, notice, conn)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from durable.graph.inputs import compile_inputs
 from durable.graph.model import parse_graph
+from durable.graph.triggers import Trigger, parse_trigger
 from durable.machine.program import Program, compile_graph
 from durable.payloads import Json
 from durable.store import definitions
@@ -22,8 +23,14 @@ class Compiled:
     id: int
     definition: str
     number: int
+    subject_type: str | None
     graph: Json
     program: Program
+
+    @cached_property
+    def trigger(self) -> Trigger:
+        """How it starts."""
+        return parse_trigger(self.program.trigger.config)
 
     @cached_property
     def check_input(self) -> Callable[[Json], None]:
@@ -49,8 +56,12 @@ class Programs:
             return self._compiled.get(version_id) or await self._load(version_id, None)
 
     async def _load(self, version_id: int, conn: "Connection | None") -> Compiled:
-        key, number, graph = await definitions.load_version(self._db, version_id, conn)
-        compiled = Compiled(version_id, key, number, graph, compile_graph(parse_graph(graph)))
+        key, number, subject_type, graph = await definitions.load_version(
+            self._db, version_id, conn
+        )
+        compiled = Compiled(
+            version_id, key, number, subject_type, graph, compile_graph(parse_graph(graph))
+        )
         if len(self._compiled) >= _MOST_KEPT:
             del self._compiled[next(iter(self._compiled))]
         self._compiled[version_id] = compiled

@@ -1,5 +1,6 @@
 """What a handler returned or raised, as an event of the history."""
 
+import logging
 import random
 import traceback
 from datetime import datetime, timedelta
@@ -8,16 +9,20 @@ from typing import Any
 
 from durable import payloads
 from durable.errors import InvalidInput
+from durable.graph.calendars import UnknownCalendar
 from durable.graph.failures import FailureCode
-from durable.graph.retries import policy_in_force
+from durable.graph.retries import RetryPolicy, policy_in_force
 from durable.machine import events
 from durable.machine.program import Program
 from durable.machine.records import Failure
 from durable.machine.state import State
 from durable.runtime.parking import park
 from durable.steps.context import unstorable
+from durable.steps.registry import Registry
 from durable.steps.results import Done, Fail, Retry, Wait
 from durable.steps.step_types import StepType
+
+log = logging.getLogger("durable.worker")
 
 _LONGEST_BACKOFF = timedelta(days=36_500).total_seconds()
 
@@ -26,18 +31,22 @@ def of_result(
     result: object,
     step_type: StepType[..., Any],
     program: Program,
+    registry: Registry,
     state: State,
     began: datetime,
     now: datetime,
 ) -> events.StepCompleted | events.StepParked:
-    """Raises `Fail` if the result cannot be recorded: trying again would give the same."""
+    """Raises `Fail` if the result cannot be recorded, or `Retry` if another worker could do it."""
     if isinstance(result, Wait):
         if step_type.on_resume is None:
             name = getattr(step_type, "__name__", "handler")
             message = f"{step_type.key} returned Wait, but has no @{name}.resume function."
             raise Fail(FailureCode.INVALID_OUTPUT, message)
         try:
-            return events.StepParked(now, state.node, began, park(result, program, state, now))
+            parking = park(result, program, registry.almanac(program), state, now)
+            return events.StepParked(now, state.node, began, parking)
+        except UnknownCalendar as error:
+            raise Retry(FailureCode.ADAPTER_MISSING, str(error)) from None
         except ValueError as error:
             code = (
                 FailureCode.INVALID_OUTPUT
@@ -51,7 +60,7 @@ def of_result(
             outcome = payloads.check_name(payloads.to_payload(result.outcome, "outcome"), "outcome")
             output = result.output
         # A built-in only wraps values that were checked on the way in, and may be at the limit.
-        if step_type.options.effects:
+        if not step_type.options.built_in:
             output = payloads.to_payload(output, "output")
     except InvalidInput as error:
         raise unstorable(error) from None
@@ -60,7 +69,7 @@ def of_result(
 
 def of_error(
     error: BaseException,
-    step_type: StepType[..., Any],
+    retry: RetryPolicy | None,
     program: Program,
     state: State,
     began: datetime,
@@ -71,9 +80,8 @@ def of_error(
     if isinstance(error, Fail):
         return events.StepFailed(now, state.node, began, _failure(error, _details(error.details)))
 
-    assert state.work is not None
     node = program.steps[state.node].node
-    policy = policy_in_force(node.retry, step_type.options.retry, program.retry)
+    policy = policy_in_force(node.retry, retry, program.retry)
     if isinstance(error, Retry):
         failure, after, counts, stack = _failure(error, None), error.after, bool(error.counts), None
     else:
@@ -82,9 +90,24 @@ def of_error(
         after, counts = None, True
         stack = payloads.storable("".join(traceback.format_exception(error)))
     if after is None:
-        after = policy.delay(state.work.failures + 1, random.random())
+        after = policy.delay(state.work.failures + 1 if state.work else 1, random.random())
     backoff = events.Backoff(policy, now + timedelta(seconds=min(after, _LONGEST_BACKOFF)), counts)
     return events.StepFailed(now, state.node, began, failure, backoff, stack)
+
+
+def log_failure(
+    what: str, report: events.StepFailed, error: BaseException, fields: dict[str, object]
+) -> None:
+    """Log a failure, with the traceback of an exception that nobody meant."""
+    failure, unexpected = report.failure, error if report.traceback else None
+    log.warning(
+        "%s failed with %s: %s",
+        what,
+        failure.code,
+        failure.message,
+        exc_info=unexpected,
+        extra=fields,
+    )
 
 
 def _verdict(error: BaseException) -> BaseException:

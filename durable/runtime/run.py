@@ -10,23 +10,25 @@ from durable import payloads
 from durable.machine import events
 from durable.machine.commands import Execute, Finish, Read, Sleep
 from durable.machine.interpreter import Interpreter
-from durable.machine.records import Ending, Status
+from durable.machine.records import Ending, SignalKind, Status, Subject
 from durable.machine.replay import fold
 from durable.machine.state import Stage, encode_state
 from durable.machine.waking import wake
-from durable.runtime import facts, tracing
+from durable.runtime import listeners, reading, tracing
 from durable.runtime.attempt import Attempt
 from durable.runtime.committer import Refused
 from durable.runtime.outages import persist
 from durable.runtime.service import POLL_SECONDS
+from durable.steps.builtin import BUILT_IN
 from durable.steps.step_types import StepType
-from durable.steps.waiting import BUILT_IN
+from durable.steps.subjects import subject_lane
 from durable.store import histories
 from durable.store.claims import Claim
 from durable.store.commits import Commit, Move
 from durable.store.hints import Hint
 from durable.store.histories import Stored
-from durable.store.waits import WaitRow, alarm_row, listener_row
+from durable.store.outbox import Notice
+from durable.store.waits import WaitRow, alarm_row, condition_row, listener_row
 
 if TYPE_CHECKING:
     from durable.runtime.engine import Engine
@@ -65,17 +67,19 @@ class Run:
         self.epoch = claim.epoch
         self.seq = claim.seq
         self.held = True
-        self.checkpoint = claim.checkpoint
+        self.paused = False
+        self.checkpoints = claim.checkpoints
         self.cancellation = claim.cancellation
         self.program = interpreter.program
         self.state = interpreter.state
         self.trace: tracing.InstanceTrace | None = None
         self.attempt: Attempt | None = None
         self._interpreter = interpreter
-        self._owner = stored.owner
+        self._awaited = stored.awaited
         self._orphaned = claim.orphaned
         self._mail = claim.mail
         self._uncommitted: list[events.Event] = []
+        self._notices: list[Notice] = []
         self._consumed: int | None = None
         self._stored_waits: list[WaitRow] | None = [] if claim.seq == 1 else None
         self._snapshot_bytes = stored.snapshot_bytes
@@ -85,7 +89,7 @@ class Run:
     async def advance(self) -> None:
         """Run until the instance is no longer ours."""
         state = self.state
-        if self._orphaned and state.stage is Stage.ATTEMPTING and self._needed_step_type():
+        if self._orphaned and self._attempting_effects():
             if self.trace:
                 self.trace.lost(state)
             cause = events.Interruption.LEASE_LOST
@@ -105,8 +109,7 @@ class Run:
                 case Sleep():
                     await self._sleep(command)
                 case Read():
-                    now = self.engine.clock.now()
-                    self._record(facts.answer(command.fact, self.program, state, now))
+                    await self._read()
 
     def stop_if_asked(self, *, mid_attempt: bool = False) -> bool:
         """Record a cancel or the instance's timeout, and say whether a handler should stop."""
@@ -118,8 +121,7 @@ class Run:
             state.deadline
             and state.deadline <= now
             # Anywhere else, what happened before the deadline gets to count first.
-            and state.stage is Stage.ATTEMPTING
-            and self._needed_step_type()
+            and self._attempting_effects()
         ):
             self._record(events.TimedOut(now, mid_attempt))
         else:
@@ -138,11 +140,24 @@ class Run:
 
     def _record(self, event: events.Event) -> None:
         self._uncommitted.append(event)
+        if self.engine.listeners:
+            self._notices += listeners.notices(event, self.state, self.engine.listeners)
         self._interpreter.apply(event)
+
+    async def _read(self) -> None:
+        state, steps = self.state, self.state.steps
+        subject_types = self.engine.app.registry.subjects
+        lacking = (subject := self._subject_to_read()) and subject.type not in subject_types
+        if lacking or self._should_go():
+            await self._commit(Move.REQUEUE)
+            return
+        source = reading.fact_source(self)  # One view, so that a node's fields agree.
+        while state.stage is Stage.READING and state.steps == steps:
+            self._record(await reading.answer(self, source))
 
     async def _execute(self, command: Execute) -> None:
         engine = self.engine
-        step_type = engine.step_types.get(self.program.steps[self.state.node].node.type)
+        step_type = engine.step_types.get(self._interpreter.handler_type() or "")
         if step_type and not step_type.options.effects:
             await self._attempt(step_type)
         elif step_type is None or self._should_go():
@@ -181,45 +196,71 @@ class Run:
 
     async def _sleep(self, sleep: Sleep) -> None:
         engine, state, parking = self.engine, self.state, sleep.parking
-        if parking and (parking.listeners or parking.probe) and self._uncommitted:
+        if parking and parking.looks_after_commit and self._uncommitted:
             await self._commit(Move.KEEP)  # The wait's rows go first; only then is a look enough.
             return
         now, oldest = engine.clock.now(), None
         if parking and parking.listeners:
             now, oldest = await engine.lookout.oldest_match(
-                self._owner, parking, state, self.program.zone
+                state.owner or "", parking, state, self.program.zone
             )
-        if event := wake(sleep, state.node, now, oldest):
+        met = None
+        if parking and parking.condition is not None and not oldest:
+            met = await reading.check_condition(self, parking)
+        if isinstance(met, events.StepFailed):
+            self._record(met)
+        elif event := wake(sleep, state.node, now, oldest, met):
             if isinstance(event, events.Signalled):
                 self._consumed = event.event_id or self._consumed
-                if self.trace and parking:
+                if self.trace and parking and event.kind is not SignalKind.RETRY:
                     self.trace.waited(state, parking.opened_at, event)
             self._record(event)
-        elif not engine.lingers or engine.draining:
+        elif not engine.lingers or self._should_go():
             await self._commit(Move.SLEEP)
-            if sleep.alarms and (sleep.alarms[0].due_at - now).total_seconds() < 2 * POLL_SECONDS:
+            due = (row.due_at for row in self._stored_waits or () if row.due_at)
+            if any((due_at - now).total_seconds() < 2 * POLL_SECONDS for due_at in due):
                 engine.hint(Hint.TIMERS)
         elif self._uncommitted:
             await self._commit(Move.KEEP)
         else:
-            await asyncio.sleep(_LINGER_SECONDS)
+            await asyncio.sleep(
+                min(parking.poll, 1) if parking and parking.poll else _LINGER_SECONDS
+            )
 
     def _should_go(self) -> bool:
         engine = self.engine
-        return engine.draining or (engine.crowded and monotonic() > self._slice_ends)
+        return engine.draining or self.paused or (engine.crowded and monotonic() > self._slice_ends)
 
     def _needed_step_type(self) -> str:
         """Return the step type that a worker must serve to go on, or "" if any worker can."""
-        key = self.program.steps[self.state.node].node.type
-        return "" if self.state.work is None or key in BUILT_IN else key
+        if subject := self._subject_to_read():
+            return subject_lane(subject.type)
+        key = self._interpreter.handler_type()
+        return "" if key is None or key in BUILT_IN else key
+
+    def _subject_to_read(self) -> Subject | None:
+        state, work = self.state, self.state.work
+        checks = work and work.parking and work.parking.condition is not None and not work.signal
+        if state.unread.startswith("subject") or (
+            checks and self._interpreter.handler_type() in BUILT_IN
+        ):
+            return state.subject
+        return None
+
+    def _attempting_effects(self) -> bool:
+        built_in = BUILT_IN.get(self._interpreter.handler_type() or "")
+        return self.state.stage is Stage.ATTEMPTING and (not built_in or built_in.options.effects)
 
     def _wait_rows(self) -> list[WaitRow]:
         state = self.state
         if state.stage is Stage.ATTEMPTING and not state.deadline:
             return []
         rows = [alarm_row(alarm) for alarm in self._interpreter.alarms()]
-        if state.stage is Stage.PARKED and state.work and state.work.parking:
-            rows += map(listener_row, state.work.parking.listeners)
+        if state.stage is Stage.PARKED and state.work and (parking := state.work.parking):
+            rows += map(listener_row, parking.listeners)
+            if parking.condition is not None:
+                next_poll = reading.next_poll(parking, self.engine.clock.now())
+                rows.append(condition_row(state.subject, next_poll))
         return rows
 
     async def _commit(self, move: Move, ending: Ending | None = None) -> None:
@@ -229,6 +270,9 @@ class Run:
         text = events.encode_events(batch) if batch else None
         commit = Commit(self.id, self.epoch, self.seq, self.seq + len(batch), text, state.node)
         commit.consumed = self._consumed
+        if engine.listeners and batch:
+            first, last = self.seq == 1, batch[-1] if ending else None
+            commit.notices = listeners.around(self._notices, first, last, state, engine.listeners)
         commit.waiting = state.stage is Stage.PARKED or state.stage is Stage.BACKING_OFF
         if (waits := self._wait_rows()) != self._stored_waits:
             commit.waits = waits
@@ -253,10 +297,15 @@ class Run:
             self._stored_waits, self._tail_bytes = waits, tail_bytes
             if commit.snapshot:
                 self._snapshot_bytes, self._tail_bytes = len(commit.snapshot), 0
+            if commit.notices:
+                self._notices = []
+                engine.hint(Hint.OUTBOX)
             if move is Move.END:
                 engine.hint(Hint.ENDED, self.id)
                 if self.trace and ending:
                     self.trace.ended(state, ending)
+                if self._awaited:
+                    engine.hint(Hint.EVENTS)
             elif move is Move.REQUEUE:
                 engine.hint(Hint.WORK)
         self.cancellation = self.cancellation or inbox.cancellation

@@ -9,11 +9,13 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
+from durable import payloads
 from durable.errors import ConfigurationError, InvalidInput
 from durable.graph.durations import to_seconds
 from durable.graph.retries import RetryPolicy
 from durable.graph.shapes import StepShape
 from durable.steps.annotations import explain
+from durable.steps.registrations import Registrations
 from durable.steps.results import DurationLike
 from durable.steps.step_types import (
     DEFAULT_QUEUE,
@@ -31,14 +33,15 @@ _KEY = re.compile(r"(?=.{,128}$)[\w-]+(\.[\w-]+)+")
 _QUEUE = re.compile(r"[\w.:-]{1,128}")
 
 
-class App:
-    """The step types that graphs may use.
+class App(Registrations):
+    """The step types that graphs may use, and all else that the host registers.
 
     `lifespan` is an async context manager function, which may take the app. Each worker process
     enters it once, and what it yields is `ctx.deps`.
     """
 
     def __init__(self, *, lifespan: Lifespan | None = None) -> None:
+        super().__init__()
         self._lifespan = lifespan
         self._step_types: dict[str, StepType[..., Any]] = {}
 
@@ -55,12 +58,14 @@ class App:
         retry: RetryPolicy | Mapping[str, Any] | None = None,
         timeout: DurationLike | None = None,
         queue: str | None = None,
+        ability: str | None = None,
     ) -> Callable[[Callable[P, R]], StepType[P, R]]:
         """Register `(ctx, config)` as the handler of a step type. A plain `def` runs in a thread.
 
         `key` contains a dot, as in "shop.charge". `outcomes` may be a function of the config.
         `retry` has the keys of a node's `retry`. `timeout` bounds one running attempt, and is ten
         minutes by default. `queue` lets `durable-worker --queues` choose this step type.
+        `ability` is what the authorizer is asked about, and is the key by default.
         """
         if not isinstance(key, str) or not _KEY.fullmatch(key):
             raise ConfigurationError(
@@ -73,6 +78,7 @@ class App:
                 retry=None if retry is None else RetryPolicy.model_validate(retry),
                 timeout=DEFAULT_TIMEOUT if timeout is None else _check_timeout(timeout),
                 queue=DEFAULT_QUEUE if queue is None else _check_queue(queue),
+                ability=payloads.check_id(ability, "ability"),
             )
         except ValidationError as error:
             raise ConfigurationError(f'Step type "{key}": {explain(error, "retry")}') from None
@@ -87,7 +93,7 @@ class App:
         return register
 
     def include(self, other: "App") -> None:
-        """Add the step types that another app has registered so far."""
+        """Add all that another app has registered so far."""
         if other._lifespan and self._lifespan not in (None, other._lifespan):
             raise ConfigurationError(
                 "Both apps have a lifespan, and there is only one ctx.deps. "
@@ -95,6 +101,7 @@ class App:
             )
         for step_type in other._step_types.values():
             self._add(step_type)
+        self.registry.include(other.registry)
         self._lifespan = self._lifespan or other._lifespan
 
     def shapes(self) -> dict[str, StepShape]:

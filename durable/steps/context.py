@@ -3,23 +3,30 @@
 import logging
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
 from durable import payloads
 from durable.errors import ConfigurationError, InvalidInput, LimitExceeded, did_you_mean
+from durable.graph.builtins import StartWorkflowConfig
+from durable.graph.calendars import UnknownCalendar
+from durable.graph.durations import parse_duration
 from durable.graph.failures import FailureCode
 from durable.machine.program import Program
-from durable.machine.records import Phase
+from durable.machine.records import Phase, Subject
 from durable.machine.state import State
 from durable.payloads import Json
 from durable.steps.annotations import adapter_for, annotation, explain
-from durable.steps.results import Fail
+from durable.steps.callbacks import Callback
+from durable.steps.results import DurationLike, Fail, Retry
+from durable.store.database import Connection, Database
+from durable.store.hints import Hint
 
 if TYPE_CHECKING:
     from durable.client.client import Client
+    from durable.steps.app import App
 
 T = TypeVar("T")
 
@@ -31,6 +38,8 @@ class Host(Protocol):
     def client(self) -> "Client": ...
     @property
     def deps(self) -> Any: ...
+    @property
+    def app(self) -> "App": ...
     def now(self) -> datetime: ...
     def checkpoint(self, scope: str) -> str | None: ...
     async def progress(self, scope: str, value: str) -> None: ...
@@ -39,17 +48,31 @@ class Host(Protocol):
     async def outputs(self, node: str) -> list[Json]: ...
 
 
+class EngineHost(Host, Protocol):
+    """What built-in steps need as well, because their effects are on the engine's own tables."""
+
+    @property
+    def store(self) -> Database: ...
+    def hint(self, hint: Hint) -> None: ...
+    async def start_child(
+        self, db: Connection, config: StartWorkflowConfig, reply_event: str | None
+    ) -> str: ...
+    def child_started(self, instance_id: str) -> None: ...
+    async def ask(self, callback: Callback, **values: object) -> Any:
+        """Call a host's function, lending it a `db` if it takes one. Not inside a `once`."""
+
+
 class Context:
     """A handler's first argument. The values that it hands out are copies."""
 
-    __slots__ = ("_host", "_phase", "_program", "_state", "attempt", "instance_id", "node", "visit")
+    __slots__ = ("_host", "_label", "_program", "_state", "attempt", "instance_id", "node", "visit")
 
     def __init__(self, host: Host, program: Program, state: State) -> None:
         assert state.work is not None
         self._host = host
         self._program = program
         self._state = state
-        self._phase = state.work.phase
+        self._label = state.work.label
         self.instance_id: str = state.instance_id
         self.node: str = state.node
         self.visit: int = state.visits[state.node]
@@ -60,11 +83,11 @@ class Context:
     @property
     def idempotency_key(self) -> str:
         """The same for every attempt of this visit, and for nothing else. For remote APIs."""
-        return f"{self.instance_id}:{self._scope(self._phase)}"
+        return f"{self.instance_id}:{self._scope(self._label)}"
 
     @property
     def original_key(self) -> str:
-        """In a cancel hook, the idempotency key that the visit's handler had."""
+        """In a cancel hook or an escalation, the idempotency key that the visit's handler had."""
         return f"{self.instance_id}:{self._scope(Phase.RUN)}"
 
     @property
@@ -81,7 +104,7 @@ class Context:
     @property
     def checkpoint(self) -> Json:
         """What this visit last gave to `progress`, in any attempt, or None."""
-        saved = self._host.checkpoint(self._scope(self._phase))
+        saved = self._host.checkpoint(self._scope(self._label))
         return None if saved is None else payloads.decode(saved)
 
     @property
@@ -91,8 +114,34 @@ class Context:
 
     @property
     def client(self) -> "Client":
-        """A client on the same database."""
-        return self._host.client
+        """A client on the same database, confined to the instance's owner if it has one."""
+        client, owner = self._host.client, self._state.owner
+        return client if owner is None else client.for_owner(owner)
+
+    @property
+    def app(self) -> "App":
+        """The app that this worker serves."""
+        return self._host.app
+
+    @property
+    def subject(self) -> Subject | None:
+        """The `(type, id)` of the record that the instance is about."""
+        return self._state.subject
+
+    @property
+    def owner(self) -> str | None:
+        """The tenant that the instance belongs to."""
+        return self._state.owner
+
+    @property
+    def started_by(self) -> str | None:
+        """The user who started the instance."""
+        return self._state.by
+
+    @property
+    def actor(self) -> str | None:
+        """The user on whose behalf the instance runs, or None if it runs as the system."""
+        return self._state.by if self._program.on_behalf else None
 
     @property
     def logger(self) -> "logging.LoggerAdapter[logging.Logger]":
@@ -108,6 +157,14 @@ class Context:
     def now(self) -> datetime:
         """Return the time by the database's clock, which decides every deadline."""
         return self._host.now()
+
+    def after(self, duration: DurationLike, origin: datetime | None = None) -> datetime:
+        """Return the instant a duration after now, by the graph's time zone and calendar."""
+        almanac = self.app.registry.almanac(self._program)
+        try:
+            return almanac.after(parse_duration(duration), origin or self.now())
+        except UnknownCalendar as error:
+            raise Retry(FailureCode.ADAPTER_MISSING, str(error)) from None
 
     def output(self, node: str) -> Json:
         """Return the output of a node's latest completed visit, or None if it has had none."""
@@ -143,23 +200,23 @@ class Context:
             read(recorded)  # Before the commit: a value that cannot be read must not be recorded.
             return recorded
 
-        return read(await self._host.once(self._scope(self._phase), name, effect))
+        return read(await self._host.once(self._scope(self._label), name, effect))
 
     async def recall(self, name: str, *, original: bool = False) -> Json:
         """Return what `once` recorded under this name in this visit, as plain JSON, or None.
 
-        In a cancel hook, `original=True` reads what the visit's handler recorded.
+        In a hook, `original=True` reads what the visit's handler recorded.
         """
-        scope = self._scope(Phase.RUN if original else self._phase)
+        scope = self._scope(Phase.RUN if original else self._label)
         recorded = await self._host.recall(scope, payloads.check_name(name, "The name of a once"))
         return None if recorded is None else payloads.decode(recorded)
 
     async def progress(self, value: object) -> None:
         """Save a JSON value that later attempts of this visit read as `ctx.checkpoint`."""
-        await self._host.progress(self._scope(self._phase), _encode(value, "progress"))
+        await self._host.progress(self._scope(self._label), _encode(value, "progress"))
 
-    def _scope(self, phase: Phase) -> str:
-        return visit_scope(self.node, self.visit, self._state.restarts, phase)
+    def _scope(self, label: str) -> str:
+        return visit_scope(self.node, self.visit, self._state.restarts, label)
 
     def _known(self, node: str) -> str:
         if node not in self._program.steps:
@@ -168,10 +225,15 @@ class Context:
         return node
 
 
-def visit_scope(node: str, visit: int, restarts: int, phase: Phase) -> str:
+def host_of(ctx: Context) -> EngineHost:
+    """Return the engine behind a built-in step's context."""
+    return cast("EngineHost", ctx._host)
+
+
+def visit_scope(node: str, visit: int, restarts: int, label: str) -> str:
     """Name one phase of one visit within its instance. Keys and markers are made from this."""
     scope = f"{node}:{visit}.{restarts}" if restarts else f"{node}:{visit}"
-    return scope if phase is Phase.RUN else f"{scope}:{phase}"
+    return scope if label == Phase.RUN else f"{scope}:{label}"
 
 
 def _encode(value: object, what: str) -> str:

@@ -54,6 +54,8 @@ class Wait:
       keys to `Listen`s: a signal of kind `event`.
     - `until`: a signal of kind `timer`. `timeout`: one of kind `timeout`. Each takes an instant,
       or a duration from now.
+    - `condition`, a graph condition: a signal of kind `condition`. It is checked at once, whenever
+      the subject is touched, and every `poll`.
     - `probe`: a signal of kind `probe` as soon as the wait is stored, to read again a source
       that may have settled in the meantime.
 
@@ -65,6 +67,8 @@ class Wait:
     events: Mapping[str, Listen | Mapping[str, Any] | str] | Sequence[str] | None = None
     until: date | DurationLike | None = None
     timeout: date | DurationLike | None = None
+    condition: Json = None
+    poll: DurationLike = "15m"
     probe: bool = False
     state: object = None
 

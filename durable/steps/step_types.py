@@ -50,7 +50,7 @@ class Function:
             ) from None
         self.takes = len(self._names)
         self.skips_config = self._names[1:] == list(offered[2:]) != []
-        """It is written as `(ctx, signal)` or `(ctx, state)`."""
+        """It is written as `(ctx, signal)`, or likewise for another hook."""
 
     @functools.cached_property
     def config(self) -> TypeAdapter[Any] | None:
@@ -71,6 +71,8 @@ class StepOptions:
     retry: RetryPolicy | None = None
     timeout: float = DEFAULT_TIMEOUT
     queue: str = DEFAULT_QUEUE
+    ability: str | None = None
+    built_in: bool = False
     effects: bool = True
     """False only for built-in steps that touch nothing, which need no commit before they run."""
 
@@ -85,6 +87,7 @@ class StepType(Generic[P, R]):
         self.handler = Function(handler, ("ctx", "config"))
         self.on_resume: Function | None = None
         self.on_cancel: Function | None = None
+        self.on_reassign: Function | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = self.handler.call(*args, **kwargs)
@@ -111,6 +114,14 @@ class StepType(Generic[P, R]):
         self.on_cancel = Function(function, ("ctx", "config", "state"), self.handler)
         return function
 
+    def reassign(self, function: Hook) -> Hook:
+        """Register `(ctx, config, users)`, which serves the `reassign` action of an escalation.
+
+        `users` are the ids that the action's `to` resolved to. The step goes on waiting.
+        """
+        self.on_reassign = Function(function, ("ctx", "config", "users"), self.handler)
+        return function
+
     def shape(self) -> StepShape:
         """Describe the step type to the validator."""
         return StepShape(
@@ -119,6 +130,8 @@ class StepType(Generic[P, R]):
             config=self.handler.config,
             output=self._output(),
             description=inspect.getdoc(self.handler.call) or "",
+            waits=self.on_resume is not None,
+            reassigns=self.on_reassign is not None,
         )
 
     def _output(self) -> TypeAdapter[Any] | None:
@@ -127,6 +140,11 @@ class StepType(Generic[P, R]):
         if not kinds or Any in kinds:
             return None
         return adapter_for(functools.reduce(operator.or_, kinds))
+
+
+def built_in(key: str, *, effects: bool = True) -> Callable[[Callable[P, R]], StepType[P, R]]:
+    """The `app.step` of the built-in steps."""
+    return lambda handler: StepType(key, handler, StepOptions(built_in=True, effects=effects))
 
 
 def _outputs(returned: Any) -> list[Any]:

@@ -6,10 +6,13 @@ from datetime import datetime
 
 from durable.store import histories
 from durable.store.database import Database, Row
+from durable.store.queue import PAUSED
 
 _LEASE_IS_LIVE = """
 EXISTS (SELECT FROM durable.workers WHERE id = $1 AND renewed_at + lease > clock_timestamp())
 """
+
+_SERVED = f"step_type = ANY($2) AND NOT {PAUSED}"
 
 _TAKE_CHOSEN = f"""
 taken AS (
@@ -18,15 +21,16 @@ taken AS (
     RETURNING q.*, chosen.turn
 )
 SELECT t.epoch, t.seq, t.mail, t.orphaned, t.cancellation, durable.now() AS now,
-       c.scope AS checkpoint_scope, c.value AS checkpoint, {histories.COLUMNS}
+       ARRAY(
+           SELECT ARRAY[phase, scope, value] FROM durable.checkpoints
+           WHERE instance_id = t.instance_id
+       ) AS checkpoints,
+       {histories.COLUMNS}
 FROM taken t
 CROSS JOIN LATERAL (SELECT * FROM durable.instances WHERE id = t.instance_id OFFSET 0) i
 LEFT JOIN LATERAL (
     SELECT * FROM durable.snapshots WHERE t.seq > 1 AND instance_id = t.instance_id OFFSET 0
 ) s ON true
-LEFT JOIN LATERAL (
-    SELECT * FROM durable.checkpoints WHERE instance_id = t.instance_id OFFSET 0
-) c ON true
 ORDER BY t.turn
 """
 
@@ -35,15 +39,16 @@ ORDER BY t.turn
 # Owners then take turns; each one's work goes by priority, started before new, and due time.
 _CLAIM = f"""
 WITH RECURSIVE lanes (owner, step_type, served, last_served, owners) AS (
-    (SELECT owner, step_type, step_type = ANY($2), CASE WHEN step_type = ANY($2) THEN owner END,
-            (step_type = ANY($2))::integer
-     FROM durable.queue WHERE ready_at IS NOT NULL AND owner >= $4 AND {_LEASE_IS_LIVE}
-     ORDER BY owner, step_type LIMIT 1)
+    SELECT owner, step_type, served, CASE WHEN served THEN owner END, served::integer FROM (
+        SELECT owner, step_type, {_SERVED} AS served FROM durable.queue q
+        WHERE ready_at IS NOT NULL AND owner >= $4 AND {_LEASE_IS_LIVE}
+        ORDER BY owner, step_type LIMIT 1
+    ) first
     UNION ALL
     SELECT n.owner, n.step_type, n.served, CASE WHEN n.served THEN n.owner ELSE l.last_served END,
            l.owners + (n.served AND n.owner IS DISTINCT FROM l.last_served)::integer
     FROM lanes l CROSS JOIN LATERAL (
-        SELECT owner, step_type, step_type = ANY($2) AS served FROM durable.queue
+        SELECT owner, step_type, {_SERVED} AS served FROM durable.queue q
         WHERE ready_at IS NOT NULL AND (owner, step_type) > (l.owner, l.step_type)
         ORDER BY owner, step_type LIMIT 1
     ) n
@@ -69,8 +74,8 @@ WITH RECURSIVE lanes (owner, step_type, served, last_served, owners) AS (
 
 _CLAIM_ONE = f"""
 WITH chosen AS MATERIALIZED (
-    SELECT instance_id, 1 AS turn FROM durable.queue
-    WHERE instance_id = $2 AND coalesce(worker_id, $1) = $1 AND {_LEASE_IS_LIVE}
+    SELECT instance_id, 1 AS turn FROM durable.queue q
+    WHERE instance_id = $2 AND coalesce(worker_id, $1) = $1 AND NOT {PAUSED} AND {_LEASE_IS_LIVE}
     FOR UPDATE
 ), {_TAKE_CHOSEN}
 """
@@ -87,8 +92,8 @@ class Claim:
     mail: int
     orphaned: bool
     cancellation: str | None
-    checkpoint: tuple[str, str] | None
-    """The scope that it was saved in, and its encoded value."""
+    checkpoints: dict[str, tuple[str, str]]
+    """For each phase, the scope that its latest was saved in and the encoded value."""
     now: datetime
     row: Row
 
@@ -108,7 +113,6 @@ async def claim_one(db: Database, worker_id: str, instance_id: str) -> Claim | N
 
 
 def _read(row: Row) -> Claim:
-    checkpoint = row["checkpoint"]
     return Claim(
         id=row["id"],
         owner=row["owner"],
@@ -117,7 +121,7 @@ def _read(row: Row) -> Claim:
         mail=row["mail"],
         orphaned=row["orphaned"],
         cancellation=row["cancellation"],
-        checkpoint=None if checkpoint is None else (row["checkpoint_scope"], checkpoint),
+        checkpoints={phase: (scope, value) for phase, scope, value in row["checkpoints"]},
         now=row["now"],
         row=row,
     )

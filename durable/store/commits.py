@@ -8,6 +8,7 @@ from enum import StrEnum
 from durable import payloads
 from durable.machine.records import Ending
 from durable.store.database import Connection, Database
+from durable.store.outbox import Notice
 from durable.store.waits import WaitRow
 
 # Every data-changing part runs whether or not the fence matched, so each is driven by `fenced`.
@@ -17,10 +18,10 @@ WITH fenced AS MATERIALIZED (
     FROM unnest(
         $1::uuid[], $2::bigint[], $3::integer[], $4::integer[], $5::text[], $6::text[],
         $7::boolean[], $8::text[], $9::integer[], $10::text[], $11::text[], $12::bigint[],
-        $13::text[], $14::text[], $15::text[], $16::text[]
+        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[]
     ) WITH ORDINALITY AS b (
         id, epoch, seq, new_seq, events, node, waiting, move, mail, step_type, waits, consumed,
-        snapshot, status, failure_code, ending, position)
+        snapshot, status, failure_code, ending, notices, position)
     CROSS JOIN LATERAL (
         SELECT owner, mail, cancellation FROM durable.queue
         WHERE instance_id = b.id AND epoch = b.epoch AND seq = b.seq
@@ -47,6 +48,18 @@ WITH fenced AS MATERIALIZED (
         status = f.status, node = f.node, failure_code = f.failure_code, ending = f.ending,
         last_seq = f.new_seq, ended_at = durable.now()
     FROM fenced f WHERE f.move = 'end' AND i.id = ANY(ARRAY[f.id])
+    RETURNING i.id, i.parent_id, i.reply_event
+), replies AS (
+    INSERT INTO durable.events (sent_at, instance_id, owner, name, address, payload)
+    SELECT durable.now(), parent_id, '', reply_event, 'i:' || parent_id, to_json(id)
+    FROM ended WHERE reply_event IS NOT NULL RETURNING id
+), deliveries AS (
+    INSERT INTO durable.deliveries (event_id) SELECT id FROM replies
+), notices AS (
+    INSERT INTO durable.outbox (instance_id, topic, payload)
+    SELECT f.id, n.*
+    FROM fenced f, json_to_recordset(f.notices::json) AS n (topic text, payload text)
+    WHERE f.notices IS NOT NULL
 ), old_waits AS (
     DELETE FROM durable.waits
     WHERE instance_id = ANY(ARRAY(SELECT id FROM fenced WHERE waits IS NOT NULL))
@@ -97,13 +110,14 @@ class Commit:
     consumed: int | None = None
     snapshot: str | None = None
     ending: Ending | None = None
+    notices: Sequence[Notice] = ()
 
     def is_plain(self) -> bool:
         """Say whether it only appends events, as a step's commit usually does."""
         return (
             self.move is Move.KEEP
             and self.waits is None
-            and not (self.waiting or self.consumed or self.snapshot)
+            and not (self.waiting or self.consumed or self.snapshot or self.notices)
         )
 
 
@@ -147,6 +161,7 @@ async def commit(
         [e and e.status for e in endings],
         [e and e.failure and e.failure.code for e in endings],
         [e and payloads.encode(e) for e in endings],
+        [payloads.encode(c.notices) if c.notices else None for c in rich],
         conn=conn,
     )
     inboxes: list[Inbox | None] = [None] * len(commits)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from durable.machine.records import Listener
+from durable.machine.records import Listener, Subject
 from durable.store.database import Connection, Database
 from durable.store.queue import WAKE
-from durable.store.waits import Sweep, address_of
+from durable.store.waits import TOUCH, Sweep, address_of
 
 _ONCE_PER_KEY = """
 ON CONFLICT (idempotency_key, name, owner, coalesce(instance_id::text, ''))
@@ -20,10 +20,13 @@ ON CONFLICT (idempotency_key, name, owner, coalesce(instance_id::text, ''))
 """
 _EMIT = f"""
 WITH sent AS (
-    INSERT INTO durable.events (sent_at, owner, name, address, idempotency_key, trace, payload)
-    SELECT durable.now(), $1::text, e.name, 'c:' || e.correlation, e.key, $2::text, e.payload
-    FROM unnest($3::text[], $4::text[], $5::text[], $6::text[])
-        AS e (name, correlation, key, payload)
+    INSERT INTO durable.events (
+        sent_at, trace, owner, name, address, subject, idempotency_key, sent_by, payload)
+    SELECT durable.now(), $1::text, e.owner, e.name, 'c:' || e.correlation, e.subject, e.key,
+           e.sent_by, e.payload
+    FROM unnest(
+        $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[]
+    ) AS e (owner, name, correlation, subject, key, sent_by, payload)
     {_ONCE_PER_KEY} RETURNING id
 ), duty AS (
     INSERT INTO durable.deliveries SELECT id FROM sent
@@ -32,11 +35,11 @@ SELECT count(*) FROM sent
 """
 _SIGNAL = f"""
 WITH target AS (
-    SELECT id, owner, status FROM durable.instances WHERE id = $1::text::uuid
+    SELECT id, status FROM durable.instances WHERE id = $1::text::uuid
 ), sent AS (
     INSERT INTO durable.events (
         sent_at, instance_id, owner, name, address, idempotency_key, trace, payload)
-    SELECT durable.now(), id, owner, $2::text, 'i:' || id, $3::text, $4::text, $5::text
+    SELECT durable.now(), id, '', $2::text, 'i:' || id, $3::text, $4::text, $5::text
     FROM target WHERE status IS NULL
     {_ONCE_PER_KEY} RETURNING id
 ), duty AS (
@@ -44,12 +47,13 @@ WITH target AS (
 )
 SELECT t.status, t.status IS NULL OR EXISTS (
     SELECT FROM durable.events
-    WHERE idempotency_key = $3::text AND name = $2::text AND owner = t.owner AND instance_id = t.id
+    WHERE idempotency_key = $3::text AND name = $2::text AND owner = '' AND instance_id = t.id
 ) FROM target t
 """
 
-# An event stays due for delivery if any of its waiters was locked. Waking the rest again is
-# harmless.
+# A subject is an address that no two owners share, so the application's events about one reach
+# whoever waits on it. An event stays due for delivery if any of its waiters was locked. Waking
+# the rest again is harmless.
 _DELIVER = f"""
 WITH taken AS MATERIALIZED (
     SELECT event_id FROM durable.deliveries ORDER BY event_id LIMIT $1 FOR UPDATE SKIP LOCKED
@@ -61,11 +65,14 @@ WITH taken AS MATERIALIZED (
         SELECT instance_id FROM durable.waits WHERE instance_id = e.instance_id AND event = e.name
         UNION ALL
         SELECT found.instance_id
-        FROM (VALUES (''), (e.address), ('s:' || e.subject)) AS a (address), LATERAL (
+        FROM (VALUES (''), (e.address)) AS a (address), LATERAL (
             SELECT instance_id FROM durable.waits
             WHERE address = a.address AND event = e.name AND owner = e.owner OFFSET 0
         ) found
         WHERE e.instance_id IS NULL
+        UNION ALL
+        SELECT instance_id FROM durable.waits
+        WHERE address = 's:' || e.subject AND event = e.name AND e.owner IN (owner, '')
     ) w
     GROUP BY w.instance_id
 ), tried AS MATERIALIZED (
@@ -80,6 +87,10 @@ WITH taken AS MATERIALIZED (
     DELETE FROM durable.deliveries WHERE event_id = ANY(ARRAY(
         SELECT event_id FROM taken
         EXCEPT SELECT unnest(event_ids) FROM tried WHERE locked IS NULL))
+    RETURNING event_id
+), spent AS (
+    DELETE FROM durable.events
+    WHERE id = ANY(ARRAY(SELECT event_id FROM delivered)) AND name || '' = '{TOUCH}'
 )
 SELECT (SELECT count(*) FROM taken), count(locked), count(*) - count(locked) FROM tried
 """
@@ -88,7 +99,7 @@ SELECT (SELECT count(*) FROM taken), count(locked), count(*) - count(locked) FRO
 def _oldest(address: str) -> str:
     return f"""(
         SELECT id, sent_at, payload FROM durable.events e
-        WHERE {address} AND name = l.event AND owner = l.owner
+        WHERE {address} AND name = l.event
           AND (sent_at, id) > (l.after_at, l.after_id)
           AND NOT EXISTS (
               SELECT FROM durable.consumptions
@@ -99,8 +110,11 @@ def _oldest(address: str) -> str:
 
 # An event with no address is heard only by a wait that was open when it was sent.
 _UNADDRESSED_WAIT = """
-l.address = '' AND e.instance_id IS NULL
+l.address = '' AND e.instance_id IS NULL AND e.owner = l.owner
 AND (coalesce(e.address, e.subject) IS NOT NULL OR sent_at >= l.opened_at)
+"""
+_SUBJECT_WAIT = """
+l.address LIKE 's:%' AND e.subject = substr(l.address, 3) AND e.owner IN (l.owner, '')
 """
 _LOOK = f"""
 SELECT durable.now(), l.position, found.*
@@ -110,9 +124,9 @@ FROM unnest(
 ) WITH ORDINALITY AS l (
     instance_id, owner, event, address, opened_at, after_at, after_id, most, position)
 LEFT JOIN LATERAL (
-    {_oldest("e.address = 'i:' || l.instance_id")}
-    UNION ALL {_oldest("l.address LIKE 'c:%' AND e.address = l.address")}
-    UNION ALL {_oldest("l.address LIKE 's:%' AND e.subject = substr(l.address, 3)")}
+    {_oldest("e.address = 'i:' || l.instance_id AND e.owner = ''")}
+    UNION ALL {_oldest("l.address LIKE 'c:%' AND e.address = l.address AND e.owner = l.owner")}
+    UNION ALL {_oldest(_SUBJECT_WAIT)}
     UNION ALL {_oldest(_UNADDRESSED_WAIT)}
     ORDER BY sent_at, id LIMIT l.most
 ) found ON true
@@ -126,8 +140,11 @@ class Outgoing:
 
     name: str
     payload: str
-    correlation: str | None
-    idempotency_key: str | None
+    correlation: str | None = None
+    idempotency_key: str | None = None
+    subject: Subject | None = None
+    by: str | None = None
+    owner: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +170,6 @@ class Candidate:
 
 async def emit(
     db: Database,
-    owner: str,
     events: Sequence[Outgoing],
     trace: str | None,
     conn: "Connection | None",
@@ -161,15 +177,22 @@ async def emit(
     """Store events, and count those that were not repeats."""
     (row,) = await db.fetch(
         _EMIT,
-        owner,
         trace,
+        [event.owner for event in events],
         [event.name for event in events],
         [event.correlation for event in events],
+        [event.subject and event.subject.key for event in events],
         [event.idempotency_key for event in events],
+        [event.by for event in events],
         [event.payload for event in events],
         conn=conn,
     )
     return int(row[0])
+
+
+async def touch(db: Database, owner: str, subject: Subject, conn: "Connection | None") -> None:
+    """Have a subject's condition waits check again. With no owner, all of them do."""
+    await emit(db, [Outgoing(TOUCH, "null", subject=subject, owner=owner)], None, conn)
 
 
 async def signal(

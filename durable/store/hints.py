@@ -33,6 +33,7 @@ class Hint(StrEnum):
     EVENTS = "events"
     TIMERS = "timers"
     HELD = "held"
+    OUTBOX = "outbox"
     ENDED = "ended"
 
 

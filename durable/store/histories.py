@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from durable import payloads
 from durable.machine.events import Event, Started, decode_events
+from durable.machine.records import Subject
 from durable.machine.state import State, decode_state
 from durable.store.database import Connection, Database, Row
 
 COLUMNS = """
 i.id::text AS id, i.version_id, i.owner, i.subject, i.started_by, i.trace, i.created_at,
-i.semantics, i.trigger, CASE WHEN s.seq IS NULL THEN i.input END AS input,
+i.parent_id::text, i.reply_event IS NOT NULL AS awaited, i.semantics, i.trigger,
+CASE WHEN s.seq IS NULL THEN i.input END AS input,
 s.seq AS snapshot_seq, s.state AS snapshot,
 ARRAY(
     SELECT h.events FROM durable.history h
@@ -31,9 +33,9 @@ class Stored:
 
     id: str
     version_id: int
-    owner: str
-    subject: str | None
-    started_by: str | None
+    parent_id: str | None
+    awaited: bool
+    """Whether its parent waits for it to end."""
     trace: str | None
     snapshot: State | None
     events: list[Event]
@@ -49,15 +51,17 @@ def read_stored(row: Row) -> Stored:
     events: list[Event] = []
     if snapshot is None:
         input, trigger = payloads.decode(row["input"]), payloads.decode(row["trigger"])
-        events.append(Started(row["created_at"], row["id"], input, trigger, row["semantics"]))
+        about = row["owner"] or None, Subject.from_key(row["subject"]), row["started_by"]
+        events.append(
+            Started(row["created_at"], row["id"], input, trigger, row["semantics"], *about)
+        )
     for commit in tail:
         events += decode_events(commit)
     return Stored(
         id=row["id"],
         version_id=row["version_id"],
-        owner=row["owner"],
-        subject=row["subject"],
-        started_by=row["started_by"],
+        parent_id=row["parent_id"],
+        awaited=row["awaited"],
         trace=row["trace"],
         snapshot=None if snapshot is None else decode_state(snapshot),
         events=events,

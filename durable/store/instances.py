@@ -6,19 +6,18 @@ from datetime import datetime
 
 from pydantic import ConfigDict, TypeAdapter
 
-from durable.machine.records import Ending, Status
-from durable.store.database import Database, Row
+from durable.machine.records import Ending, Status, Subject
+from durable.store.database import Connection, Database, Row
+from durable.store.queue import PAUSED
 
-_SUMMARY = """
-SELECT i.id::text, i.definition, v.number,
+# Planned afresh for each call, which drops the filters that are not in use. Live instances are
+# found from the queue, since they may be few among millions that have ended.
+_SEARCH = """
+SELECT i.id::text, i.definition, (SELECT number FROM durable.versions WHERE id = i.version_id),
        coalesce(i.status, CASE WHEN q.waiting THEN 'waiting' ELSE 'running' END),
-       coalesce(i.node, q.node), i.failure_code, i.created_at, i.ended_at
-FROM durable.instances i
-JOIN durable.versions v ON v.id = i.version_id
-LEFT JOIN durable.queue q ON q.instance_id = i.id
-"""
-# Planned afresh for each call, which drops the filters that are not in use.
-_SEARCH = f"""{_SUMMARY}
+       coalesce(i.node, q.node), i.failure_code, i.created_at, i.ended_at, nullif(i.owner, ''),
+       i.parent_id::text, i.subject
+FROM {source}
 WHERE ($1::text IS NULL OR i.definition = $1)
   AND ($2::text IS NULL OR CASE $2
         WHEN 'running' THEN NOT q.waiting
@@ -28,14 +27,30 @@ WHERE ($1::text IS NULL OR i.definition = $1)
   AND ($3::text IS NULL OR i.failure_code = $3)
   AND ($4::timestamptz IS NULL OR i.created_at >= $4)
   AND ($5::timestamptz IS NULL OR i.created_at < $5)
-  AND ($6::uuid IS NULL OR i.id < $6)
-ORDER BY i.id DESC LIMIT $7
+  AND ($6::text IS NULL OR i.subject = $6)
+  AND ($7::text = '' OR i.owner = $7)
+  AND ($8::uuid IS NULL OR i.parent_id = $8)
+  AND ($9::uuid IS NULL OR {id} < $9)
+ORDER BY {id} DESC LIMIT $10
 """
-_PLAN_AFRESH = "SET LOCAL plan_cache_mode = force_custom_plan"
+_SEARCH_ALL = _SEARCH.format(
+    source="""durable.instances i LEFT JOIN LATERAL (
+        SELECT * FROM durable.queue WHERE i.status IS NULL AND instance_id = i.id OFFSET 0
+    ) q ON true""",
+    id="i.id",
+)
+_SEARCH_LIVE = _SEARCH.format(
+    source="durable.queue q JOIN durable.instances i ON i.id = q.instance_id", id="q.instance_id"
+)
+_OWNER = "SELECT owner FROM durable.instances WHERE id = $1::text::uuid"
+_PLAN_AFRESH = """
+SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;
+SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off
+"""
 _ENDINGS = "SELECT id::text, ending FROM durable.instances WHERE id = ANY($1::uuid[])"
-_STANDING = """
+_STANDING = f"""
 WITH live AS (SELECT * FROM durable.workers WHERE renewed_at + lease > clock_timestamp())
-SELECT durable.now(), i.ended_at, q.worker_id IS NOT NULL, q.ready_at IS NOT NULL,
+SELECT durable.now(), i.ended_at, q.worker_id IS NOT NULL, q.ready_at IS NOT NULL, {PAUSED},
        (SELECT name FROM live WHERE id = q.worker_id),
        ARRAY(SELECT DISTINCT unnest(step_types) FROM live)
 FROM durable.instances i LEFT JOIN durable.queue q ON q.instance_id = i.id WHERE i.id = $1
@@ -59,6 +74,9 @@ class InstanceSummary:
     failure_code: str | None
     started_at: datetime
     ended_at: datetime | None
+    owner: str | None
+    parent_id: str | None
+    subject: Subject | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +88,9 @@ class Search:
     failure_code: str | None
     since: datetime | None
     until: datetime | None
+    subject: Subject | None
+    owner: str
+    parent_id: str | None
     before_id: str | None
     most: int
 
@@ -82,6 +103,7 @@ class Standing:
     ended_at: datetime | None
     held: bool
     ready: bool
+    paused: bool
     worker: str | None
     served: list[str]
     """The step types of all live workers, with "" if there is any that runs steps."""
@@ -90,9 +112,11 @@ class Standing:
 async def search(db: Database, by: Search) -> list[InstanceSummary]:
     """List instances, newest first."""
     filters = (by.definition, by.status, by.failure_code, by.since, by.until)
+    whose = (by.subject and by.subject.key, by.owner, by.parent_id)
+    statement = _SEARCH_LIVE if by.status in (Status.RUNNING, Status.WAITING) else _SEARCH_ALL
     async with db.transaction() as conn:
         await conn.execute(_PLAN_AFRESH)
-        rows = await db.fetch(_SEARCH, *filters, by.before_id, by.most, conn=conn)
+        rows = await db.fetch(statement, *filters, *whose, by.before_id, by.most, conn=conn)
     return [_summary(row) for row in rows]
 
 
@@ -100,6 +124,12 @@ async def endings(db: Database, instance_ids: Sequence[str]) -> dict[str, Ending
     """Map each id that exists to its ending, which is None while it is live."""
     rows = await db.fetch(_ENDINGS, instance_ids)
     return {id: ending and _ENDING.validate_json(f"[{ending}]")[0] for id, ending in rows}
+
+
+async def owner_of(db: Database, instance_id: str, conn: "Connection | None") -> str | None:
+    """Return an instance's owner, which is "" for the application's, or None if it is unknown."""
+    rows = await db.fetch(_OWNER, instance_id, conn=conn)
+    return rows[0][0] if rows else None
 
 
 async def standing(db: Database, instance_id: str) -> Standing | None:
@@ -114,5 +144,6 @@ async def set_traces(db: Database, traces: Sequence[tuple[str, str]]) -> None:
 
 
 def _summary(row: Row) -> InstanceSummary:
-    id, definition, version, status, *rest = row
-    return InstanceSummary(id, definition, version, Status(status), *rest)
+    values = list(row)
+    values[3], values[-1] = Status(values[3]), Subject.from_key(values[-1])
+    return InstanceSummary(*values)

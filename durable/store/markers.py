@@ -19,8 +19,9 @@ WITH fence AS MATERIALIZED (
     SELECT instance_id FROM durable.queue
     WHERE instance_id = $1 AND epoch = $2 AND seq = $3 FOR SHARE
 )
-INSERT INTO durable.checkpoints (instance_id, scope, value) SELECT instance_id, $4, $5 FROM fence
-ON CONFLICT (instance_id) DO UPDATE SET scope = excluded.scope, value = excluded.value
+INSERT INTO durable.checkpoints (instance_id, phase, scope, value)
+SELECT instance_id, $4, $5, $6 FROM fence
+ON CONFLICT (instance_id, phase) DO UPDATE SET scope = excluded.scope, value = excluded.value
 RETURNING 1
 """
 # Several statements in one round trip can take no parameters, so these get quoted literals.
@@ -168,7 +169,9 @@ async def has_effects(db: Database, instance_id: str, scope: str) -> bool:
     return bool(await db.fetch(_ANY, instance_id, scope))
 
 
-async def save_checkpoint(db: Database, fence: Fence, scope: str, value: str) -> None:
-    """Replace the instance's checkpoint."""
-    if not await db.fetch(_CHECKPOINT, fence.instance_id, fence.epoch, fence.seq, scope, value):
+async def save_checkpoint(db: Database, fence: Fence, phase: str, scope: str, value: str) -> None:
+    """Replace the checkpoint of one of the instance's phases."""
+    if not await db.fetch(
+        _CHECKPOINT, fence.instance_id, fence.epoch, fence.seq, phase, scope, value
+    ):
         raise fence.lost()

@@ -12,10 +12,13 @@ ready_at = CASE WHEN q.worker_id IS NULL THEN coalesce(q.ready_at, durable.now()
 """
 """Assignments that make the queue row `q` look at what has arrived, held or not."""
 
-_HOLD = "instance_id::text, epoch, seq, mail, cancellation"
-_HOLDS = f"SELECT {_HOLD} FROM durable.queue WHERE instance_id = ANY($1::uuid[])"
-_HELD_BY = f"SELECT {_HOLD} FROM durable.queue WHERE worker_id = $1"
-_LOCK = f"SELECT {_HOLD} FROM durable.queue WHERE instance_id = $1 FOR UPDATE"
+PAUSED = "EXISTS (SELECT FROM durable.paused_owners WHERE owner = q.owner OFFSET 0)"
+"""Whether the owner of the queue row `q` is paused."""
+
+_HOLD = f"instance_id::text, epoch, seq, mail, cancellation, {PAUSED}"
+_HOLDS = f"SELECT {_HOLD} FROM durable.queue q WHERE instance_id = ANY($1::uuid[])"
+_HELD_BY = f"SELECT {_HOLD} FROM durable.queue q WHERE worker_id = $1"
+_LOCK = f"SELECT {_HOLD} FROM durable.queue q WHERE instance_id = $1 FOR UPDATE"
 _GIVE_BACK = """
 UPDATE durable.queue q SET
     worker_id = NULL, ready_at = durable.now(), epoch = nextval('durable.epochs')
@@ -26,6 +29,18 @@ WHERE q.instance_id = ANY(ARRAY[held.id]) AND q.epoch = held.epoch
 _REQUEST_CANCEL = f"""
 UPDATE durable.queue q SET {WAKE}, cancellation = coalesce(q.cancellation, $2), step_type = ''
 WHERE instance_id = $1 RETURNING 1
+"""
+_CANCEL_CHILDREN = f"""
+UPDATE durable.queue q SET {WAKE}, cancellation = coalesce(q.cancellation, $2), step_type = ''
+WHERE instance_id = ANY(ARRAY(
+    SELECT id FROM durable.instances
+    WHERE parent_id = $1 AND reply_event IS NOT NULL AND status IS NULL))
+"""
+_ADOPT = """
+WITH fenced AS (
+    UPDATE durable.queue SET owner = $3 WHERE instance_id = $1 AND epoch = $2 RETURNING instance_id
+)
+UPDATE durable.instances SET owner = $3 WHERE id = (SELECT instance_id FROM fenced)
 """
 _REOPEN = """
 WITH failed AS MATERIALIZED (
@@ -53,6 +68,7 @@ class Hold:
     seq: int
     mail: int
     cancellation: str | None
+    paused: bool = False
 
 
 async def holds(db: Database, instance_ids: Sequence[str]) -> dict[str, Hold]:
@@ -73,6 +89,16 @@ async def give_back(db: Database, held: Sequence[Hold]) -> None:
 async def request_cancel(db: Database, instance_id: str, reason: str) -> bool:
     """Store a cancel and wake the instance. False if it is not live."""
     return bool(await db.fetch(_REQUEST_CANCEL, instance_id, reason))
+
+
+async def cancel_children(db: Database, parent_id: str, conn: "Connection | None" = None) -> None:
+    """Cancel the live children that an instance waits for."""
+    await db.fetch(_CANCEL_CHILDREN, parent_id, '"Its parent stopped waiting for it."', conn=conn)
+
+
+async def adopt(db: Database, instance_id: str, epoch: int, owner: str) -> None:
+    """Give a held instance to its subject's owner."""
+    await db.fetch(_ADOPT, instance_id, epoch, owner)
 
 
 async def lock(db: Database, instance_id: str, conn: Connection) -> Hold | None:

@@ -4,58 +4,80 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from durable.machine.events import SEMANTICS
 from durable.store.database import Connection, Database
+from durable.store.definitions import CURRENT
 
 # The version is checked here, not just before, so a start that races a publish lands on the
 # version that its input was validated for, or on none. Every parameter is text, for any driver.
-_START = """
+_START = f"""
 WITH created AS (
     INSERT INTO durable.instances (
-        id, version_id, created_at, priority, semantics, owner, definition, started_by,
-        start_key, trace, input, trigger)
-    SELECT s.id::uuid, d.version_id, durable.now(), $4::text::integer, $5::text::smallint,
-           d.owner, d.key, $6::text, s.start_key, s.trace, s.input, '{}'
-    FROM durable.definitions d,
-         unnest($8::text[], $9::text[], $10::text[], $11::text[]) AS s (id, start_key, trace, input)
-    WHERE d.owner = $1::text AND d.key = $2::text AND d.version_id = $3::text::bigint
-      AND d.status = 'active'
-    ON CONFLICT (owner, definition, start_key) WHERE start_key IS NOT NULL DO NOTHING
-    RETURNING id, owner, priority, created_at
-), queued AS (
-    INSERT INTO durable.queue (instance_id, owner, priority, worker_id, ready_at)
-    SELECT id, owner, priority, $7::text::uuid, CASE WHEN $7::text IS NULL THEN created_at END
-    FROM created
+        id, version_id, created_at, priority, semantics, owner, key_owner, definition, started_by,
+        parent_id, root_id, depth, reply_event, start_key, trace, input, trigger, subject)
+    SELECT s.id::uuid, $3::text::bigint, coalesce($13::text::timestamptz, durable.now()),
+           $4::text::integer, $5::text::smallint, $1::text, $8::text, $2::text, $6::text,
+           $9::text::uuid, $10::text::uuid, $11::text::smallint, $12::text,
+           s.start_key, s.trace, s.input, s.trigger, s.subject
+    FROM unnest($14::text[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[])
+        AS s (id, start_key, trace, input, trigger, subject)
+    WHERE $3::text::bigint = ({CURRENT})
+    ON CONFLICT (start_key, definition, key_owner) WHERE start_key IS NOT NULL DO NOTHING
+    RETURNING id, owner, priority
 )
-SELECT count(*) FROM created
+INSERT INTO durable.queue (instance_id, owner, priority, worker_id, ready_at)
+SELECT id, owner, priority, $7::text::uuid, CASE WHEN $7::text IS NULL THEN durable.now() END
+FROM created
+RETURNING instance_id::text
 """
 _BY_KEY = """
-SELECT id::text, input FROM durable.instances
-WHERE owner = $1::text AND definition = $2::text AND start_key = $3::text
+SELECT id::text, input, start_key, trace, subject FROM durable.instances
+WHERE key_owner = $1::text AND definition = $2::text AND start_key = $3::text
 """
+_LINEAGE = (
+    "SELECT coalesce(root_id, id)::text, depth, priority FROM durable.instances WHERE id = $1"
+)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Start:
-    """One instance to create. `input` is encoded."""
+    """One instance to create. `input` and `trigger` are encoded, and `subject` is its key."""
 
     id: str
     input: str
     key: str | None
     trace: str | None
+    subject: str | None = None
+    trigger: str = "{}"
+
+
+@dataclass(frozen=True, slots=True)
+class Parent:
+    """The instance that starts another. `depth` is the child's."""
+
+    id: str
+    root_id: str
+    depth: int
+    reply_event: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """What the instances of one call have in common."""
+    """What the instances of one statement have in common."""
 
     owner: str
+    key_owner: str
+    """Whose idempotency keys these are: the caller's, even if a subject gives another `owner`."""
     definition: str
     priority: int = 0
     by: str | None = None
     worker_id: str | None = None
     """Holds the instances from the start, so that no other worker takes an inline run."""
+    parent: Parent | None = None
+    since: datetime | None = None
+    """When they count as having started, if not now. Their waits hear events from then on."""
 
 
 def new_instance_id() -> str:
@@ -69,9 +91,13 @@ def new_instance_id() -> str:
 
 async def insert(
     db: Database, terms: Terms, version_id: int, starts: Sequence[Start], conn: "Connection | None"
-) -> int:
-    """Create instances and count them. None is made if the version is no longer current."""
-    (row,) = await db.fetch(
+) -> list[str]:
+    """Create instances and return their ids.
+
+    One whose key has been used is left out, and all are if the version is no longer current.
+    """
+    parent = terms.parent
+    rows = await db.fetch(
         _START,
         terms.owner,
         terms.definition,
@@ -80,18 +106,32 @@ async def insert(
         str(SEMANTICS),
         terms.by,
         terms.worker_id,
+        terms.key_owner,
+        parent and parent.id,
+        parent and parent.root_id,
+        str(parent.depth if parent else 0),
+        parent and parent.reply_event,
+        terms.since and terms.since.isoformat(),
         [start.id for start in starts],
         [start.key for start in starts],
         [start.trace for start in starts],
         [start.input for start in starts],
+        [start.trigger for start in starts],
+        [start.subject for start in starts],
         conn=conn,
     )
-    return int(row[0])
+    return [row[0] for row in rows]
 
 
 async def find_by_key(
     db: Database, terms: Terms, key: str, conn: "Connection | None"
-) -> tuple[str, str] | None:
-    """Return the id and the encoded input of the instance that was started with this key."""
-    rows = await db.fetch(_BY_KEY, terms.owner, terms.definition, key, conn=conn)
-    return (rows[0][0], rows[0][1]) if rows else None
+) -> Start | None:
+    """Return the instance that was started with this key."""
+    rows = await db.fetch(_BY_KEY, terms.key_owner, terms.definition, key, conn=conn)
+    return Start(*rows[0]) if rows else None
+
+
+async def lineage(db: Database, instance_id: str, conn: Connection) -> tuple[str, int, int]:
+    """Return an instance's root, depth and priority."""
+    ((root_id, depth, priority),) = await db.fetch(_LINEAGE, instance_id, conn=conn)
+    return root_id, depth, priority

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from durable.machine.commands import DEADLINE, Alarm
-from durable.machine.records import Listener, SignalKind
+from durable.machine.records import Listener, SignalKind, Subject
 from durable.store.database import Database
 from durable.store.queue import WAKE
+
+TOUCH = "durable.touch"
+"""The event that has a subject's condition waits check again. It is not kept once delivered."""
 
 _FIRE_DUE = f"""
 WITH due AS MATERIALIZED (
@@ -68,6 +71,12 @@ def alarm_row(alarm: Alarm) -> WaitRow:
 def listener_row(listener: Listener) -> WaitRow:
     """Return the row that wakes an instance for a listener's events."""
     return WaitRow(SignalKind.EVENT, event=listener.event, address=address_of(listener))
+
+
+def condition_row(subject: Subject | None, next_poll: datetime) -> WaitRow:
+    """Return the row that wakes an instance to check a condition."""
+    address = f"s:{subject.key}" if subject else None
+    return WaitRow(SignalKind.CONDITION, next_poll, event=TOUCH, address=address)
 
 
 def address_of(listener: Listener) -> str:

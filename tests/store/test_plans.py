@@ -25,7 +25,7 @@ INSERT INTO queue (instance_id, priority, owner, step_type, ready_at)
 SELECT id, 0, '', CASE WHEN version_id % 4 = 0 THEN 'no.one' ELSE '' END,
        CASE WHEN version_id % 2 = 0 THEN now() END FROM instances;
 INSERT INTO history SELECT id, 1, NULL, '[]' FROM instances;
-INSERT INTO checkpoints SELECT id, 's', NULL, '1' FROM instances;
+INSERT INTO checkpoints SELECT id, 'run', 's', NULL, '1' FROM instances;
 INSERT INTO waits
 SELECT id, now() + interval '1 day', 'timer', false, '', NULL, NULL FROM instances;
 INSERT INTO waits SELECT id, NULL, 'event', false, '', 'paid', 'c:' || version_id FROM instances;

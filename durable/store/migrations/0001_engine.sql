@@ -19,11 +19,10 @@ CREATE TABLE durable.definitions (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     owner text NOT NULL,
     key text NOT NULL,
-    subject_type text,
     status text NOT NULL CHECK (status IN ('draft', 'active', 'retired')),
     version_id bigint,
     created_at timestamptz NOT NULL DEFAULT durable.now(),
-    UNIQUE (owner, key)
+    UNIQUE (key, owner)
 );
 
 CREATE TABLE durable.versions (
@@ -31,6 +30,7 @@ CREATE TABLE durable.versions (
     definition_id bigint NOT NULL REFERENCES durable.definitions ON DELETE CASCADE,
     number integer NOT NULL,
     status text NOT NULL CHECK (status IN ('draft', 'published', 'superseded')),
+    subject_type text,
     graph text NOT NULL,
     checksum text NOT NULL,
     created_at timestamptz NOT NULL DEFAULT durable.now(),
@@ -48,10 +48,12 @@ CREATE TABLE durable.instances (
     depth smallint NOT NULL DEFAULT 0,
     parent_id uuid,
     root_id uuid,
+    reply_event text,  -- sent to the parent at the end, if it waits
     owner text COLLATE "C" NOT NULL,
     definition text COLLATE "C" NOT NULL,
     subject text COLLATE "C",
     started_by text,
+    key_owner text COLLATE "C" NOT NULL DEFAULT '',  -- whose start key it is
     start_key text COLLATE "C",
     trace text,
     -- These five are NULL while the instance is live.
@@ -64,10 +66,12 @@ CREATE TABLE durable.instances (
     input text NOT NULL,
     trigger text NOT NULL
 ) WITH (fillfactor = 70);
-CREATE UNIQUE INDEX instances_start_key ON durable.instances (owner, definition, start_key)
+CREATE UNIQUE INDEX instances_start_key ON durable.instances (start_key, definition, key_owner)
     WHERE start_key IS NOT NULL;
 CREATE INDEX instances_definition ON durable.instances (definition, id);
 CREATE INDEX instances_subject ON durable.instances (subject, id) WHERE subject IS NOT NULL;
+CREATE INDEX instances_owner ON durable.instances (owner, id) WHERE owner <> '';
+CREATE INDEX instances_parent ON durable.instances (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX instances_failed ON durable.instances (id) WHERE failure_code IS NOT NULL;
 
 -- Drawn at every claim and revocation, so that no epoch is ever used twice.
@@ -133,19 +137,20 @@ CREATE INDEX waits_event ON durable.waits (address, event, owner) WHERE address 
 CREATE TABLE durable.events (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     sent_at timestamptz NOT NULL,
-    instance_id uuid,                         -- set for a signal
+    instance_id uuid,                         -- set for a signal, whose owner is then ''
     owner text COLLATE "C" NOT NULL,
     name text COLLATE "C" NOT NULL,
     address text COLLATE "C",
     subject text COLLATE "C",
     idempotency_key text COLLATE "C",
+    sent_by text,
     trace text,
     codec text,
     payload text NOT NULL
 );
 CREATE INDEX events_address ON durable.events (address, name, owner, sent_at, id)
     WHERE address IS NOT NULL;
-CREATE INDEX events_subject ON durable.events (subject, name, owner, sent_at, id)
+CREATE INDEX events_subject ON durable.events (subject, name, sent_at, id)
     WHERE subject IS NOT NULL;
 CREATE INDEX events_emitted ON durable.events (name, owner, sent_at, id) WHERE instance_id IS NULL;
 CREATE UNIQUE INDEX events_key
@@ -172,11 +177,14 @@ CREATE TABLE durable.markers (
     PRIMARY KEY (instance_id, scope, name)
 ) WITH (fillfactor = 90);
 
+-- The latest of each phase, so that a hook's does not replace the one that a retry will read.
 CREATE TABLE durable.checkpoints (
-    instance_id uuid PRIMARY KEY,
+    instance_id uuid NOT NULL,
+    phase text NOT NULL,
     scope text NOT NULL,
     codec text,
-    value text NOT NULL
+    value text NOT NULL,
+    PRIMARY KEY (instance_id, phase)
 );
 
 -- Leases follow the real clock, not durable.now(): skipping a month must not kill every worker.

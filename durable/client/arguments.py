@@ -1,0 +1,41 @@
+"""Checking the arguments that several calls share."""
+
+from typing import TypeAlias
+from uuid import UUID
+
+from durable import payloads
+from durable.errors import InvalidInput
+from durable.machine.records import Subject
+from durable.store.starts import Terms
+
+SubjectLike: TypeAlias = tuple[str, str | int | UUID]
+
+_PRIORITIES = range(-(2**31), 2**31)
+
+
+def check_terms(owner: str, key: str, priority: int, by: str | int | None) -> Terms:
+    """Check what all the instances of one call have in common."""
+    if type(priority) is not int or priority not in _PRIORITIES:
+        raise InvalidInput(f"priority must be a 32-bit integer, not {priority!r:.60}.")
+    definition = payloads.check_name(key, "The definition's key")
+    return Terms(owner, owner, definition, priority, payloads.check_id(by, "by"))
+
+
+def check_subject(subject: object) -> Subject | None:
+    """Check an optional `(type, id)`. A number or a UUID as the id is read as its text."""
+    match subject:
+        case None:
+            return None
+        case (str(type), id) if ":" not in type and (text := payloads.check_id(id, "subject's id")):
+            checked = Subject(payloads.check_name(type, "subject's type"), text)
+            payloads.check_name(checked.key, "subject")
+            return checked
+    raise InvalidInput(f'subject is a pair such as ("invoice", 42), not {subject!r:.60}.')
+
+
+def check_owner(owner: object) -> str:
+    """Check a tenant's id. None must never pass for the whole application by accident."""
+    text = payloads.check_id(owner, "owner")
+    if text is None:
+        raise InvalidInput("owner must be a tenant's id, not None.")
+    return text

@@ -1,0 +1,12 @@
+"""Which of the outbox's topics an app can carry, and how."""
+
+from functools import partial
+
+from durable.runtime import listeners
+from durable.runtime.outbox import Courier
+from durable.steps.registry import Registry
+
+
+def couriers(registry: Registry) -> dict[str, Courier]:
+    """Map each topic to its courier."""
+    return {event: partial(listeners.tell, heard) for event, heard in registry.listeners.items()}

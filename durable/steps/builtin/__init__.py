@@ -1,0 +1,13 @@
+"""The built-in steps that have handlers. They are written on the API that users have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from durable.steps.builtin.set_field import set_field
+from durable.steps.builtin.start_workflow import start_workflow
+from durable.steps.builtin.waiting import delay, wait
+from durable.steps.step_types import StepType
+
+_ALL: list[StepType[..., Any]] = [delay, wait, set_field, start_workflow]
+
+BUILT_IN: Mapping[str, StepType[..., Any]] = {step_type.key: step_type for step_type in _ALL}
