@@ -55,13 +55,8 @@ class FactSource:
 
     async def read(self, fact: str, scope: Scope) -> Json:
         """Return one fact."""
-        if fact == "now":
-            return self.now.isoformat()
-        if fact.startswith("relative:"):
-            origin = (
-                datetime.fromisoformat(scope.facts["now"]) if "now" in scope.facts else self.now
-            )
-            return self.after(fact.removeprefix("relative:"), origin)
+        if fact == "now" or fact.startswith("relative:"):
+            return self.read_time(fact, scope)
         if fact == SUBJECT_OWNER:
             record = await self._subject()
             return self.owner or record.owner
@@ -72,6 +67,13 @@ class FactSource:
         if field and field not in fields:
             raise Fail(FailureCode.INVALID_REFERENCE, f'"{fact}" is not a declared field.')
         return fields[field] if field else fields
+
+    def read_time(self, fact: str, scope: Scope) -> str:
+        """Return `now`, or a time relative to the `now` that the scope has already read."""
+        if fact == "now":
+            return self.now.isoformat()
+        origin = datetime.fromisoformat(scope.facts["now"]) if "now" in scope.facts else self.now
+        return self.after(fact.removeprefix("relative:"), origin)
 
     def after(self, duration: object, origin: datetime) -> str:
         """Return the instant a duration after `origin`, by the graph's zone and calendar."""

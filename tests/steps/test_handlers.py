@@ -40,7 +40,10 @@ async def test_what_a_handler_returns_is_its_outcome_and_output(app, launch):
     assert seen == [*(("next", v) for v in (None, {"a": 1}, [0], False, None)), ("other", "x")]
 
 
-async def test_each_way_to_fail_is_recorded_and_retried_only_if_that_could_help(app, launch):
+async def test_each_way_to_fail_is_recorded_and_retried_only_if_that_could_help(
+    app, launch, caplog
+):
+    caplog.set_level("ERROR", "durable")  # xdist cannot pass on a captured lone surrogate.
     cases = [
         (raising(Fail("no", "a\0b\ud800")), "no", "a\0b\\ud800", 1),
         (raising(Fail("n\0o", Unprintable(), object())), "n\\0o", "Unprintable", 1),

@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 from durable.graph.model import parse_graph
 from durable.graph.retries import Policy
 from durable.machine import events
-from durable.machine.commands import Read
+from durable.machine.commands import DEADLINE, Read
 from durable.machine.program import compile_graph
 from durable.machine.records import Failure, Parking, SignalKind
 from durable.machine.replay import fold
 from durable.machine.step_runs import step_runs
-from durable.runtime import facts
+from durable.runtime.facts import FactSource
+from durable.steps.registry import Registry
 
 T0 = datetime(2030, 1, 31, tzinfo=UTC)
 
@@ -32,10 +33,16 @@ class Driver:
             self.interpreter.apply(event)
             self.history.append(event)
             command = self.state.stage != "ended" and self.interpreter.command()
-            event = isinstance(command, Read) and facts.answer(
-                command.fact, self.program, self.state, self.now
-            )
+            event = isinstance(command, Read) and self._answer(command.fact)
         return self
+
+    def _answer(self, fact):
+        source = FactSource(Registry(), self.program, None, self.now, None, None)
+        if fact == DEADLINE:
+            value = source.after(self.program.timeout, self.state.timed_from)
+        else:
+            value = source.read_time(fact, self.state)
+        return events.FactRead(self.now, fact, value)
 
     def report(self, kind, *fields):
         return self.feed(kind, self.state.node, self.now, *fields)

@@ -16,7 +16,9 @@ def graph(nodes, edges, **settings):
     written = []
     for edge in edges:
         source, *outcome, target = edge.split()
-        written.append({"from": source, "to": target} | {"outcome": o for o in outcome})
+        written.append(
+            {"from": source, "to": target} | ({"outcome": outcome[0]} if outcome else {})
+        )
     return {"settings": settings, "nodes": nodes, "edges": written}
 
 

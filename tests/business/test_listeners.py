@@ -1,0 +1,65 @@
+from datetime import timedelta
+
+import pytest
+
+from durable import Client, ConfigurationError, Fail
+from tests.support.graphs import chain, node
+from tests.support.waiting import failure_of, until, until_waiting
+
+WAITS = chain(node("go", "wait", {"event": "go"}))
+
+
+async def test_listeners_hear_each_occasion_after_its_commit(app, client, launch):
+    heard = {}
+
+    async def listener(event):
+        heard[event.name] = event, (await client.instance(event.instance_id).describe()).status
+
+    for name in ("instance.started", "step.completed", "step.failed", "instance.failed"):
+        app.on(name)(listener)
+    app.step("t.ok")(lambda: {"n": 1})
+
+    @app.step("t.no")
+    async def no():
+        raise Fail("declined")
+
+    instance = await launch(chain(node("a", "t.ok"), node("b", "t.no")))
+    await failure_of(instance)
+    await until(lambda: len(heard) == 4)
+
+    assert heard["step.completed"][0].data == {"outcome": "next", "output": {"n": 1}}
+    event, status = heard["instance.failed"]
+    assert (event.definition, event.node, status) == ("flow", "b", "failed")
+    assert event.data["failure"]["code"] == "declined"
+
+
+async def test_a_listener_that_raises_is_called_again_with_the_same_id(app, launch, db, skip_time):
+    ids = []
+    app.on("instance.started")(lambda event: ids.append(event.id) or 1 / (len(ids) - 1))
+    await launch(WAITS)
+    await until(lambda: len(ids) > 1 or db.fetchval("SELECT last_error FROM outbox"))
+    await skip_time(timedelta(seconds=2))
+    await until(lambda: db.fetchval("SELECT count(*) = 0 FROM outbox"))
+    assert ids == [ids[0]] * 2
+
+
+async def test_a_terminate_by_a_client_with_no_app_is_heard(app, launch, url, schema):
+    heard = []
+    app.on("instance.cancelled")(heard.append)
+    instance = await launch(WAITS)
+    await until_waiting(instance)
+    async with Client(url, schema=schema) as plain:
+        await plain.instance(instance.id).terminate()
+    assert [event.data["reason"] for event in await until(lambda: heard)] == ["terminated"]
+
+
+async def test_nothing_is_written_when_no_one_listens(launch, db):
+    instance = await launch(WAITS)
+    await until_waiting(instance)
+    await instance.terminate()
+    assert await db.fetchval("SELECT count(*) FROM outbox") == 0
+
+
+async def test_an_unknown_event_is_refused_with_the_nearest(app):
+    with pytest.raises(ConfigurationError, match=r'Did you mean "instance\.completed"'):
+        app.on("instance.complete")
