@@ -1,93 +1,119 @@
 """Durable functions for Python, written as JSON graphs, on PostgreSQL alone."""
 
-from durable.client.client import Client
-from durable.client.description import Description, WaitingFor
-from durable.client.instance import Instance
-from durable.client.searching import Page
-from durable.client.validating import validate
-from durable.errors import (
-    ConfigurationError,
-    DatabaseUnavailable,
-    DurableError,
-    Finding,
-    IdempotencyConflict,
-    InstanceCancelled,
-    InstanceEnded,
-    InstanceFailed,
-    InvalidGraph,
-    InvalidInput,
-    LeaseLost,
-    LimitExceeded,
-    NotRetryable,
-    ReplayMismatch,
-    ResultMismatch,
-    ResultTimeout,
-    SchemaMismatch,
-    UnknownDefinition,
-    UnknownInstance,
-    UnknownSubject,
-)
-from durable.graph.calendars import Calendar
-from durable.graph.failures import FailureCode
-from durable.graph.retries import RetryPolicy
-from durable.machine.records import Failure, Signal, SignalKind, Status, Subject
-from durable.machine.replay import replay
-from durable.machine.step_runs import StepRun, StepStatus
-from durable.steps.announcements import LifecycleEvent
-from durable.steps.app import App
-from durable.steps.context import Context
-from durable.steps.results import Done, Fail, Listen, Retry, Wait
-from durable.steps.step_types import StepType
-from durable.store.definitions import Version
-from durable.store.instances import InstanceSummary
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "App",
-    "Calendar",
-    "Client",
-    "ConfigurationError",
-    "Context",
-    "DatabaseUnavailable",
-    "Description",
-    "Done",
-    "DurableError",
-    "Fail",
-    "Failure",
-    "FailureCode",
-    "Finding",
-    "IdempotencyConflict",
-    "Instance",
-    "InstanceCancelled",
-    "InstanceEnded",
-    "InstanceFailed",
-    "InstanceSummary",
-    "InvalidGraph",
-    "InvalidInput",
-    "LeaseLost",
-    "LifecycleEvent",
-    "LimitExceeded",
-    "Listen",
-    "NotRetryable",
-    "Page",
-    "ReplayMismatch",
-    "ResultMismatch",
-    "ResultTimeout",
-    "Retry",
-    "RetryPolicy",
-    "SchemaMismatch",
-    "Signal",
-    "SignalKind",
-    "Status",
-    "StepRun",
-    "StepStatus",
-    "StepType",
-    "Subject",
-    "UnknownDefinition",
-    "UnknownInstance",
-    "UnknownSubject",
-    "Version",
-    "Wait",
-    "WaitingFor",
-    "replay",
-    "validate",
-]
+# A name is imported when it is first used, so that a command loads only what it needs. A public
+# name has two lines: one here for type checkers, and one in the table below.
+if TYPE_CHECKING:
+    from durable.client.client import Client as Client
+    from durable.client.description import Description as Description
+    from durable.client.description import WaitingFor as WaitingFor
+    from durable.client.instance import Instance as Instance
+    from durable.client.searching import Page as Page
+    from durable.client.validating import validate as validate
+    from durable.errors import ConfigurationError as ConfigurationError
+    from durable.errors import DatabaseUnavailable as DatabaseUnavailable
+    from durable.errors import DurableError as DurableError
+    from durable.errors import Finding as Finding
+    from durable.errors import IdempotencyConflict as IdempotencyConflict
+    from durable.errors import InstanceCancelled as InstanceCancelled
+    from durable.errors import InstanceEnded as InstanceEnded
+    from durable.errors import InstanceFailed as InstanceFailed
+    from durable.errors import InvalidGraph as InvalidGraph
+    from durable.errors import InvalidInput as InvalidInput
+    from durable.errors import LeaseLost as LeaseLost
+    from durable.errors import LimitExceeded as LimitExceeded
+    from durable.errors import NotRetryable as NotRetryable
+    from durable.errors import ReplayMismatch as ReplayMismatch
+    from durable.errors import ResultMismatch as ResultMismatch
+    from durable.errors import ResultTimeout as ResultTimeout
+    from durable.errors import SchemaMismatch as SchemaMismatch
+    from durable.errors import UnknownDefinition as UnknownDefinition
+    from durable.errors import UnknownInstance as UnknownInstance
+    from durable.errors import UnknownSubject as UnknownSubject
+    from durable.graph.calendars import Calendar as Calendar
+    from durable.graph.failures import FailureCode as FailureCode
+    from durable.graph.retries import RetryPolicy as RetryPolicy
+    from durable.machine.records import Failure as Failure
+    from durable.machine.records import Signal as Signal
+    from durable.machine.records import SignalKind as SignalKind
+    from durable.machine.records import Status as Status
+    from durable.machine.records import Subject as Subject
+    from durable.machine.replay import replay as replay
+    from durable.machine.step_runs import StepRun as StepRun
+    from durable.machine.step_runs import StepStatus as StepStatus
+    from durable.steps.announcements import LifecycleEvent as LifecycleEvent
+    from durable.steps.app import App as App
+    from durable.steps.context import Context as Context
+    from durable.steps.results import Done as Done
+    from durable.steps.results import Fail as Fail
+    from durable.steps.results import Listen as Listen
+    from durable.steps.results import Retry as Retry
+    from durable.steps.results import Wait as Wait
+    from durable.steps.step_types import StepType as StepType
+    from durable.store.definitions import Version as Version
+    from durable.store.instances import InstanceSummary as InstanceSummary
+
+_HOMES = {
+    "App": "durable.steps.app",
+    "Calendar": "durable.graph.calendars",
+    "Client": "durable.client.client",
+    "ConfigurationError": "durable.errors",
+    "Context": "durable.steps.context",
+    "DatabaseUnavailable": "durable.errors",
+    "Description": "durable.client.description",
+    "Done": "durable.steps.results",
+    "DurableError": "durable.errors",
+    "Fail": "durable.steps.results",
+    "Failure": "durable.machine.records",
+    "FailureCode": "durable.graph.failures",
+    "Finding": "durable.errors",
+    "IdempotencyConflict": "durable.errors",
+    "Instance": "durable.client.instance",
+    "InstanceCancelled": "durable.errors",
+    "InstanceEnded": "durable.errors",
+    "InstanceFailed": "durable.errors",
+    "InstanceSummary": "durable.store.instances",
+    "InvalidGraph": "durable.errors",
+    "InvalidInput": "durable.errors",
+    "LeaseLost": "durable.errors",
+    "LifecycleEvent": "durable.steps.announcements",
+    "LimitExceeded": "durable.errors",
+    "Listen": "durable.steps.results",
+    "NotRetryable": "durable.errors",
+    "Page": "durable.client.searching",
+    "ReplayMismatch": "durable.errors",
+    "ResultMismatch": "durable.errors",
+    "ResultTimeout": "durable.errors",
+    "Retry": "durable.steps.results",
+    "RetryPolicy": "durable.graph.retries",
+    "SchemaMismatch": "durable.errors",
+    "Signal": "durable.machine.records",
+    "SignalKind": "durable.machine.records",
+    "Status": "durable.machine.records",
+    "StepRun": "durable.machine.step_runs",
+    "StepStatus": "durable.machine.step_runs",
+    "StepType": "durable.steps.step_types",
+    "Subject": "durable.machine.records",
+    "UnknownDefinition": "durable.errors",
+    "UnknownInstance": "durable.errors",
+    "UnknownSubject": "durable.errors",
+    "Version": "durable.store.definitions",
+    "Wait": "durable.steps.results",
+    "WaitingFor": "durable.client.description",
+    "replay": "durable.machine.replay",
+    "validate": "durable.client.validating",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any misspelt name.
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

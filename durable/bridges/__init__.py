@@ -1,0 +1,1 @@
+"""Glue for optional packages. `durable` imports none of these modules by itself."""
