@@ -25,6 +25,8 @@ class FailureCode(StrEnum):
     START_REFUSED = "start_refused"
     DEPTH_EXCEEDED = "depth_exceeded"
     ADAPTER_MISSING = "adapter_missing"
+    CHILD_CANCELLED = "child_cancelled"
+    COMPENSATION_FAILED = "compensation_failed"
 
 
 class EvaluationError(Exception):

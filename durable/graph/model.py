@@ -5,11 +5,12 @@ from functools import cache
 from typing import Annotated, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, StrictBool, TypeAdapter, ValidationError
 
 from durable import limits
 from durable.errors import InvalidGraph
-from durable.graph import unsupported
+from durable.graph.builtins.fans import children_of
+from durable.graph.compensations import Compensation
 from durable.graph.escalations import Escalation
 from durable.graph.explaining import explain
 from durable.graph.fields import FixedTimeout, Name, Part, PathKey, Timeout, ZoneName, as_object
@@ -26,6 +27,14 @@ class Limits(Part):
     max_steps: Annotated[int, Field(strict=True, ge=1, le=limits.MOST_STEPS)] = limits.DEFAULT_STEPS
 
 
+class Concurrency(Part):
+    """At most `max` live instances for each `key`, a value as written. Null is one key for all."""
+
+    key: Json = None
+    max: Annotated[int, Field(strict=True, ge=1, lt=2**31)] = 1
+    on_conflict: Literal["queue", "skip", "replace"] = "queue"
+
+
 class Settings(Part):
     """What holds for a whole graph. `timeout` covers an instance from start to end."""
 
@@ -35,6 +44,7 @@ class Settings(Part):
     retry: RetryPolicy | None = None
     timeout: Timeout | None = None
     limits: Limits = Field(default_factory=Limits)
+    concurrency: Concurrency | None = None
 
     @property
     def zone(self) -> ZoneInfo:
@@ -51,6 +61,8 @@ class Node(Part):
     retry: RetryPolicy | None = None
     timeout: FixedTimeout | None = None
     escalations: tuple[Escalation, ...] = ()
+    compensate: Compensation | None = None
+    settle: StrictBool = False
     ui: Json = None
 
 
@@ -113,9 +125,9 @@ def salvage(document: Json, report: Report) -> Salvage:
     top = _read(_Document, document, report, None, ())
     if top is None:
         raise InvalidGraph(report.findings)
-    if len(top.nodes) > limits.GRAPH_NODES:
+    if (size := _count_nodes(top.nodes)) > limits.GRAPH_NODES:
         message = (
-            f"the graph has {len(top.nodes):,} nodes; the limit is {limits.GRAPH_NODES:,}. "
+            f"the graph has {size:,} nodes; the limit is {limits.GRAPH_NODES:,}. "
             "Split it, or repeat steps with a loop."
         )
         report.add("graph_too_large", None, ("nodes",), message)
@@ -129,6 +141,18 @@ def salvage(document: Json, report: Report) -> Salvage:
         graph.whole = False
         graph.unsure.update(graph.nodes)
     return graph
+
+
+def _count_nodes(nodes: list[Json]) -> int:
+    """Count those of the inline graphs too."""
+    count = len(nodes)
+    for raw in nodes:
+        if isinstance(raw, dict):
+            for child in children_of(raw.get("type"), raw.get("config")).values():
+                match child:
+                    case {"graph": {"nodes": list(inner)}}:
+                        count += _count_nodes(inner)
+    return count
 
 
 def _add_node(graph: Salvage, index: int, raw: Json, report: Report) -> None:
@@ -179,9 +203,7 @@ def _read(
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
     for error in errors:
-        message = explain(
-            error, _schema(model), refused=unsupported.STRUCTURE_KEYS, suggest=report.suggest
-        )
+        message = explain(error, _schema(model), refused={}, suggest=report.suggest)
         if model is _Document and not error["loc"]:
             message = f'a graph is an object with "nodes" and "edges", not {show(raw)}.'
         report.add("invalid_structure", node, (*at, *error["loc"]), message)

@@ -17,11 +17,13 @@ from durable.graph.builtins.effects import (
     TransitionConfig,
     WebhookConfig,
 )
+from durable.graph.builtins.fans import Branch, MapConfig, ParallelConfig
 from durable.graph.builtins.templates import config_template
 from durable.graph.builtins.waits import DelayConfig, ListenConfig, SinceNode, WaitConfig
 
 __all__ = [
     "ApprovalConfig",
+    "Branch",
     "BranchConfig",
     "Case",
     "ConditionConfig",
@@ -29,7 +31,9 @@ __all__ = [
     "EndConfig",
     "ListenConfig",
     "LoopConfig",
+    "MapConfig",
     "NotifyConfig",
+    "ParallelConfig",
     "ReassignConfig",
     "SetConfig",
     "SetFieldConfig",

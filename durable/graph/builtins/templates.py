@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from durable.graph.builtins.fans import without_graphs
 from durable.graph.parties import parties_template
 from durable.graph.values import form_of
 from durable.payloads import Json
@@ -28,6 +29,8 @@ def template_of(kind: str, config: dict[str, Json]) -> Json:
             return config | {"condition": {"literal": condition}}
         case "start_workflow", {"subject": {"field": str(path), **rest}} if not rest:
             return config | {"subject": {"id": {"ref": path}}}
+        case "map" | "parallel", _:
+            return without_graphs(kind, config)
         case "approval", {"stages": list(stages)}:
             config = config | {"stages": [_with_parties(stage, "approvers") for stage in stages]}
     if form_of(config) == "format":

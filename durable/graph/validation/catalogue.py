@@ -43,6 +43,9 @@ def record(**properties: Json) -> Known:
     return Known({"type": "object", "properties": properties})
 
 
+_ITEM_ERROR = record(index={"type": "integer"}, code=_TEXT, message=_TEXT).schema
+
+
 def _branch_outcomes(config: Config) -> list[str] | None:
     if not isinstance(cases := config.get("cases"), list):
         return None
@@ -81,10 +84,10 @@ BUILT_INS: dict[str, BuiltIn] = {
         sites.trigger,
     ),
     "end": BuiltIn(
-        "Ends the instance, as completed or failed, with a result.",
+        "Ends the instance, as completed or failed, with a result, or starts it over.",
         builtins.EndConfig,
         lambda _: [],
-        lambda config: sites.values(config, ["reason", "output"]),
+        sites.end,
     ),
     "set": BuiltIn(
         "Writes variables.",
@@ -147,6 +150,22 @@ BUILT_INS: dict[str, BuiltIn] = {
         optional=lambda _: ["cancelled"],
         waits=lambda config: config.get("wait", False) is not False,
         written_as={"id": "field"},
+    ),
+    "parallel": BuiltIn(
+        "Runs branches at once, as child instances, until all or any have completed.",
+        builtins.ParallelConfig,
+        lambda _: ["next"],
+        sites.parallel,
+        output=record(results={"type": "object"}, winner=_TEXT),
+        waits=lambda _: True,
+    ),
+    "map": BuiltIn(
+        "Runs a child instance for each item of a list, and collects their results.",
+        builtins.MapConfig,
+        lambda _: ["next"],
+        lambda config: sites.values(config, ["items", "input", "concurrency", "batch"]),
+        output=record(results={"type": "array"}, errors={"type": "array", "items": _ITEM_ERROR}),
+        waits=lambda _: True,
     ),
     "approval": BuiltIn(
         "Asks people to approve or reject, in one stage or several.",

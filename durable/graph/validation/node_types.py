@@ -1,6 +1,5 @@
 """Every node has a step type that can run."""
 
-from durable.graph import unsupported
 from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.validation.survey import Survey
 from durable.graph.wording import listed, show
@@ -16,8 +15,6 @@ def check_node_types(survey: Survey) -> None:
 
 
 def _explain(survey: Survey, key: str, known: set[str]) -> str:
-    if key in unsupported.STEP_TYPES:
-        return unsupported.refusal(f'the step type "{key}"', "Write a step with @app.step instead.")
     if "." not in key:
         remedy = f" The built-in types are {listed(BUILT_INS)}; your own have a dot in their keys."
     elif any("." in other for other in survey.shapes):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from durable.graph.builtins.fans import children_of
 from durable.graph.builtins.templates import PARTY_KEYS
 from durable.graph.fields import as_object
 from durable.graph.values import form_of
@@ -48,6 +49,13 @@ def trigger(config: Config) -> Iterator[Site]:
             yield Site("condition", ("for_each", "where"), where)
         case {"trigger": "webhook", "subject": {"value": value}} if form_of(value):
             yield Site("request", ("subject", "value"), value)
+
+
+def end(config: Config) -> Iterator[Site]:
+    """Yield an instance's result, or the input that it starts over with."""
+    yield from values(config, ["reason", "output"])
+    if isinstance(restart := config.get("restart"), dict):
+        yield from values(restart, ["input"], ("restart",))
 
 
 def branch(config: Config) -> Iterator[Site]:
@@ -107,6 +115,12 @@ def start_workflow(config: Config) -> Iterator[Site]:
     yield from values(config, ["input"])
     if isinstance(subject := config.get("subject"), dict):
         yield from values(subject, ["id"], ("subject",))
+
+
+def parallel(config: Config) -> Iterator[Site]:
+    """Yield the input of each branch."""
+    for name, child in children_of("parallel", config).items():
+        yield from values(child, ["input"], ("branches", name))
 
 
 def _items(raw: Json) -> Iterable[tuple[int, Json]]:

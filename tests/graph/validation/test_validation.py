@@ -248,22 +248,6 @@ def test_a_bad_until_field_is_reported_under_its_own_key():
 
 
 @pytest.mark.parametrize(
-    "document",
-    [
-        chain(node("a", "parallel")),
-        chain(node("a", "map")),
-        chain(node("a", "set") | {"compensate": {"type": "shop.any"}}),
-        chain(node("a", "set") | {"settle": True}),
-        chain() | {"settings": {"concurrency": {"max": 1}}},
-        chain() | {"nodes": [node("start", "trigger"), node("done", "end", restart={})]},
-    ],
-)
-def test_what_cannot_run_is_refused_by_name(document):
-    (finding,) = findings(document)
-    assert "is not supported" in finding.message
-
-
-@pytest.mark.parametrize(
     ("config", "expected"),
     [
         ({"amount": "1.50"}, []),
