@@ -19,7 +19,7 @@ class Report:
     """Gathers findings, and offers near names for as long as that stays cheap."""
 
     findings: list[Finding] = field(default_factory=list)
-    _budget: int = _NAMES_TO_COMPARE
+    allowance: int = _NAMES_TO_COMPARE
 
     def add(self, code: str, node: str | None, at: Iterable[str | int], message: str) -> None:
         """Record a finding. Raises `InvalidGraph` once there are more than anyone would read."""
@@ -30,9 +30,9 @@ class Report:
 
     def nearest(self, name: str, known: Collection[str]) -> str | None:
         """Return the known name that `name` is probably a slip for."""
-        if self._budget <= 0 or len(name) > _LONGEST_NAME:
+        if self.allowance <= 0 or len(name) > _LONGEST_NAME:
             return None
-        self._budget -= len(known) * (1 + len(name) // 10)
+        self.allowance -= len(known) * (1 + len(name) // 10)
         return next(iter(get_close_matches(name, known, n=1)), None)
 
     def suggest(self, name: str, known: Collection[str], prefix: str = "") -> str:

@@ -23,6 +23,7 @@ class BuiltIn:
     `outcomes` returns None if it cannot tell, and `optional` those that need no edge.
     Keys outside every value site are literals.
     `breaks_cycle` says whether an edge with that outcome keeps a cycle from spinning.
+    A `pure` step has no handler and no effects.
     `written_as` maps keys that `config_template` makes to the keys that they come from.
     """
 
@@ -35,6 +36,7 @@ class BuiltIn:
     breaks_cycle: Callable[[str], bool] = lambda outcome: False
     waits: Callable[[Config], bool] = lambda config: False
     reassigns: bool = False
+    pure: bool = False
     written_as: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -82,36 +84,42 @@ BUILT_INS: dict[str, BuiltIn] = {
         TriggerConfig,
         lambda _: ["next"],
         sites.trigger,
+        pure=True,
     ),
     "end": BuiltIn(
         "Ends the instance, as completed or failed, with a result, or starts it over.",
         builtins.EndConfig,
         lambda _: [],
         sites.end,
+        pure=True,
     ),
     "set": BuiltIn(
         "Writes variables.",
         builtins.SetConfig,
         lambda _: ["next"],
         lambda config: sites.values(config, config),
+        pure=True,
     ),
     "condition": BuiltIn(
         "Chooses between true and false.",
         builtins.ConditionConfig,
         lambda _: ["true", "false"],
         sites.when,
+        pure=True,
     ),
     "branch": BuiltIn(
         "Chooses the first case that holds, or else the default.",
         builtins.BranchConfig,
         _branch_outcomes,
         sites.branch,
+        pure=True,
     ),
     "loop": BuiltIn(
         "Continues up to a number of times, and is then exhausted.",
         builtins.LoopConfig,
         lambda _: ["continue", "exhausted"],
         sites.loop,
+        pure=True,
         output=record(iteration={"type": "integer"}),
         breaks_cycle=lambda outcome: outcome not in ("exhausted", "error"),
     ),

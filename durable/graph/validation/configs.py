@@ -10,10 +10,9 @@ from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
 from durable.graph import unsupported
-from durable.graph.builtins.templates import config_template, template_of
+from durable.graph.builtins.templates import template_of
 from durable.graph.explaining import expectation, explain
 from durable.graph.fields import INVALID_CRON, KEY_RULE
-from durable.graph.model import Node
 from durable.graph.paths import MISSING, child
 from durable.graph.schemas import Known
 from durable.graph.triggers import trigger_model
@@ -22,7 +21,6 @@ from durable.graph.validation.comparisons import KIND_NAMES, check_condition
 from durable.graph.validation.references import Holes, References
 from durable.graph.validation.registrations import check_needs, check_role
 from durable.graph.validation.sites import Config, Location, Site
-from durable.graph.validation.survey import Survey
 from durable.graph.wording import show
 from durable.payloads import Json, copy, encode
 
@@ -42,14 +40,14 @@ class Sketch:
         return {at[:depth] for at in self.holes for depth in range(len(at) + 1)}
 
 
-def check_config(survey: Survey, node: Node) -> Sketch:
-    """Report what is wrong with a node's config, and return what is known of it."""
-    references, sketch = References(survey, node), Sketch()
-    if built_in := BUILT_INS.get(node.type):
-        return check_built_in(references, built_in, node.type, node.config)
-    if node.id not in survey.unidentified:
-        sketch.value = references.value(config_template(node), (), sketch.holes)
-        shape = survey.shapes.get(node.type)
+def check_config(references: References, kind: str, config: Config) -> Sketch:
+    """Report what is wrong with a step's config, and return what is known of it."""
+    if built_in := BUILT_INS.get(kind):
+        return check_built_in(references, built_in, kind, config)
+    sketch = Sketch()
+    if "." in kind:  # Any other type may be a built-in one, misspelt.
+        sketch.value = references.value(template_of(kind, config), (), sketch.holes)
+        shape = references.survey.shapes.get(kind)
         if not isinstance(sketch.value, dict) and not sketch.holes:
             references.add(
                 "invalid_config", (), f"a config is an object, not {show(sketch.value)}."

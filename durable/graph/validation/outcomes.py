@@ -20,7 +20,7 @@ def check_outcomes(survey: Survey, node: Node, sketch: Sketch) -> None:
     if node.type == "end" or node.id in survey.graph.unsure:
         return
     report, edges = survey.report, survey.outgoing[node.id]
-    declared = _declared(survey, node, sketch)
+    declared = declared_outcomes(survey, node, sketch)
     outcomes = dict.fromkeys(declared or ())
     taken = Counter(edge.outcome or "next" for edge in edges)
     for outcome, count in taken.items():
@@ -59,7 +59,8 @@ def check_outcomes(survey: Survey, node: Node, sketch: Sketch) -> None:
         report.add("missing_outcome", node.id, [], message)
 
 
-def _declared(survey: Survey, node: Node, sketch: Sketch) -> Sequence[str] | None:
+def declared_outcomes(survey: Survey, node: Node, sketch: Sketch) -> Sequence[str] | None:
+    """Return a node's outcomes, or None if they cannot be told."""
     if node.type in BUILT_INS:
         return BUILT_INS[node.type].outcomes(node.config)
     if (shape := survey.shapes.get(node.type)) is None:

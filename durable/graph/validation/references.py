@@ -36,23 +36,29 @@ _SAMPLES: dict[str | None, Json] = {
 class References:
     """Checks the paths and values in one config of a node, which lies at `base`.
 
-    With `in_request`, paths read a webhook's request, before there is an instance.
+    With `in_request`, paths read a webhook's request, before there is an instance. With no
+    `node`, they are read as an instance starts. With `undoing`, they can read the node's own visit.
     """
 
     survey: Survey
-    node: Node
+    node: Node | None
     base: Location = ("config",)
     in_request: bool = False
+    undoing: bool = False
+
+    @property
+    def _name(self) -> str | None:
+        return self.node.id if self.node else None
 
     def add(self, code: str, at: Iterable[str | int], message: str) -> None:
         """Record a finding at a place in the config."""
-        self.survey.report.add(code, self.node.id, [*self.base, *at], message)
+        self.survey.report.add(code, self._name, [*self.base, *at], message)
 
     def value(self, raw: Json, at: Location, holes: Holes) -> Json:
         """Check a value, and return it with a sample in each hole, which is added to `holes`."""
         kind: str | None = "string"
         if calendar := calendar_named(raw):
-            self.survey.check_calendar(calendar, self.node.id, (*self.base, *at))
+            self.survey.check_calendar(calendar, self._name, (*self.base, *at))
         match form_of(raw):
             case "literal":
                 return raw["literal"]
@@ -60,6 +66,8 @@ class References:
                 kind = self._reference(raw, at)
             case "format":
                 self._format(raw["format"], at)
+            case "relative" if self.node is None:
+                self._not_at_the_start('"relative"', at)
             case "relative":
                 self._relative(raw["relative"], (*at, "relative"))
             case None if isinstance(raw, list):
@@ -89,6 +97,8 @@ class References:
                     'Read "trigger.payload" or "trigger.headers".'
                 )
                 self.add("invalid_reference", at, message)
+            case "steps" | "vars" | "now" | "instance", _ if self.node is None:
+                self._not_at_the_start(show(path.text), at)
             case "trigger", keys:
                 return self._descend(self.survey.trigger, path, keys, at)
             case "subject", _ if self.subject(f"the path {show(path.text)}", at) is None:
@@ -98,10 +108,10 @@ class References:
                 return self._descend(known, path, tuple(keys), at)
             case "input", keys:
                 return self._descend(self.survey.input, path, keys, at)
-            case "steps", (name, part, *keys):
-                return self._descend(self._step(path, name, part, at), path, tuple(keys), at)
-            case "vars", (name, *_) if not optional:
-                self._variable(path, name, at)
+            case "steps", (_, _, *keys) if self.node:
+                return self._descend(self._step(path, self.node.id, at), path, tuple(keys), at)
+            case "vars", (_, *_) if self.node and not optional:
+                self._variable(path, self.node.id, at)
             case "now" | "instance", _:
                 return _TEXT
         return Known()
@@ -138,6 +148,10 @@ class References:
             hint = self.survey.report.suggest(name, graph.nodes)
             self.add("invalid_reference", at, f"there is no node {show(name)}.{hint}")
 
+    def _not_at_the_start(self, what: str, at: Location) -> None:
+        message = f'{what} cannot be read here. Read "input", "trigger", "subject" or "owner".'
+        self.add("invalid_reference", at, message)
+
     def _reference(self, raw: dict[str, Json], at: Location) -> str | None:
         if optional := "default" in raw:
             self.value(raw["default"], (*at, "default"), {})
@@ -167,12 +181,13 @@ class References:
             except InvalidInput as error:
                 self.add("invalid_config", at, str(error))
 
-    def _step(self, path: DataPath, name: str, part: str, at: Location) -> Known:
-        survey, failing = self.survey, part == "error"
+    def _step(self, path: DataPath, reader: str, at: Location) -> Known:
+        survey, name, failing = self.survey, path.keys[0], path.keys[1] == "error"
         if name not in survey.graph.nodes:
             self.node_name(name, at)
             return Known()
-        if not survey.can_precede(name, self.node.id, failing=failing):
+        is_undone = self.undoing and name == reader
+        if not is_undone and not survey.can_precede(name, reader, failing=failing):
             cause = (
                 f'no "error" edge of {show(name)} leads here'
                 if failing
@@ -182,9 +197,9 @@ class References:
             self.add("invalid_reference", at, message)
         return _ERROR if failing else survey.output(survey.graph.nodes[name])
 
-    def _variable(self, path: DataPath, name: str, at: Location) -> None:
-        survey = self.survey
-        if survey.can_be_set(name, self.node.id):
+    def _variable(self, path: DataPath, reader: str, at: Location) -> None:
+        survey, name = self.survey, path.keys[0]
+        if survey.can_be_set(name, reader):
             return
         hint = (
             "" if name in survey.setters else survey.report.suggest(name, survey.setters, "vars.")
@@ -200,7 +215,10 @@ class References:
                 if not hint and names:
                     hint = f" There are {listed(names)}."
                 code, what = "invalid_reference", f"field of {show(parent)}"
-                if parent == "input":
+                if parent == "input" and known is self.survey.given_input:
+                    code, what = "unknown_input", "input that the parent passes"
+                    hint += ' A child reads only what its "input" gives it.'
+                elif parent == "input":
                     code, what = "unknown_input", "declared input"
                 elif path.root in ("subject", "owner"):
                     code = "unknown_field"

@@ -8,12 +8,17 @@ from durable.graph.validation.survey import Survey
 from durable.graph.wording import show
 
 
-def check_settings(survey: Survey) -> None:
-    """Report a subject type, a calendar or an authorizer that the whole graph needs and lacks."""
-    host, settings, report = survey.host, survey.graph.settings, survey.report
+def check_subject_type(survey: Survey) -> None:
+    """Report a definition's subject type that is not registered."""
+    host, report = survey.host, survey.report
     if (key := survey.subject_type) is not None and survey.subject is None:
         hint = report.suggest(key, host.subjects) or " Register it with app.subject."
         report.add("unknown_subject_type", None, [], f"there is no subject type {show(key)}.{hint}")
+
+
+def check_settings(survey: Survey) -> None:
+    """Report a calendar or an authorizer that the whole graph needs and lacks."""
+    host, settings, report = survey.host, survey.graph.settings, survey.report
     survey.check_calendar(settings.calendar, None, ("settings", "calendar"))
     if settings.timeout is not None:
         survey.check_calendar(settings.timeout.calendar, None, ("settings", "timeout"))
@@ -35,6 +40,15 @@ def check_role(references: References, at: Location) -> None:
             "a role needs a directory that says who holds it. Register one with app.directory."
         )
         references.add("adapter_missing", at, message)
+
+
+def check_definition(references: References, key: object) -> None:
+    """Report a `definition` to start that is known not to exist."""
+    definitions = references.survey.host.definitions
+    if definitions is not None and isinstance(key, str) and key not in definitions:
+        hint = references.survey.report.suggest(key, definitions) or " Publish it first."
+        message = f"there is no definition {show(key)} to start.{hint}"
+        references.add("unknown_definition", ["definition"], message)
 
 
 def _trigger(references: References, config: Config) -> None:
@@ -106,13 +120,11 @@ def _start_workflow(references: References, config: Config) -> None:
     survey, key, subject = references.survey, config.get("definition"), config.get("subject")
     if subject == "same":
         references.subject('"same"', ("subject",))
-    if (definitions := survey.host.definitions) is None or not isinstance(key, str):
+    check_definition(references, key)
+    definitions = survey.host.definitions or {}
+    if not isinstance(key, str) or key not in definitions:
         return
-    if key not in definitions:
-        hint = survey.report.suggest(key, definitions) or " Publish it first."
-        message = f"there is no definition {show(key)} to start.{hint}"
-        references.add("unknown_definition", ["definition"], message)
-    elif definitions[key] is None:
+    if definitions[key] is None:
         if isinstance(subject, dict):
             message = f'{show(key)} has no subject type. Leave "subject" out.'
             references.add("type_mismatch", ["subject"], message)

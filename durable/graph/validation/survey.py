@@ -6,6 +6,7 @@ from functools import cached_property
 
 from pydantic import ValidationError
 
+from durable.graph.builtins.fans import children_of
 from durable.graph.calendars import BUILT_IN_CALENDAR
 from durable.graph.inputs import known_input
 from durable.graph.model import Edge, Node, Salvage
@@ -26,7 +27,10 @@ _TRIGGER_DATA = {
 
 
 class Survey:
-    """One graph under validation. Where it is too broken to tell, answers favour the graph."""
+    """One graph under validation. Where it is too broken to tell, answers favour the graph.
+
+    An inline graph has a `given_input`: what is certain about the input that its parent passes.
+    """
 
     def __init__(
         self,
@@ -35,12 +39,14 @@ class Survey:
         report: Report,
         host: HostShape,
         subject_type: str | None,
+        given_input: Known | None = None,
     ) -> None:
         self.graph = graph
         self.shapes = shapes
         self.report = report
         self.host = host
         self.subject_type = subject_type
+        self.given_input = given_input
         self.subject = None if subject_type is None else host.subjects.get(subject_type)
         nodes = graph.nodes
         self.triggers = [node for node in nodes.values() if node.type == "trigger"]
@@ -71,6 +77,8 @@ class Survey:
             for key, value in self.triggers[0].config.items()
             if key in ("inputs", "schema")
         }
+        if self.given_input and not any(config.values()):
+            return self.given_input
         try:
             ManualTrigger.model_validate(config)
         except ValidationError:
@@ -112,6 +120,9 @@ class Survey:
         """Return what is certain about a node's output."""
         if node.type == "trigger":
             return record(input=True, trigger=True)
+        if node.type == "parallel" and (branches := children_of(node.type, node.config)):
+            winner = {} if node.config.get("join", "all") == "all" else {"winner": _TEXT}
+            return record(results=record(**dict.fromkeys(branches, True)).schema, **winner)
         if node.type in BUILT_INS:
             return BUILT_INS[node.type].output
         if node.type not in self._outputs:
