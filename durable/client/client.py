@@ -20,6 +20,7 @@ from durable.graph.durations import to_seconds
 from durable.graph.reading import checksum
 from durable.runtime import tracing
 from durable.runtime.hosting import Hosted
+from durable.runtime.triggers.arming import rearm
 from durable.steps.annotations import adapter_for
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
@@ -101,7 +102,7 @@ class Client:
         startable = await definitions.active_keys(db, self._owner, None) | {key: subject_type}
         document = validate(graph, self.app, subject_type=subject_type, definitions=startable)
         return await definitions.publish(
-            db, self._owner, key, document, checksum(document), subject_type
+            db, self._owner, key, document, checksum(document), subject_type, rearm
         )
 
     async def start(

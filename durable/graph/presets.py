@@ -43,6 +43,12 @@ class Preset(Part):
         weekdays = {"day": "*", "weekday": "1-5", "week": (self._day + 1) % 7}[self.every]
         return f"{minute} {hour} * * {weekdays}"
 
+    def __str__(self) -> str:
+        unit = self.every.removesuffix("s")
+        every = unit if self.interval == 1 else f"{self.interval} {unit}s"
+        on = "" if self.day is None else f" on day {self.day}"
+        return f"every {every}{on}{'' if self.at is None else f' at {self.at}'}"
+
     def next_slot(self, zone: ZoneInfo, after: datetime) -> datetime:
         """Return the first slot later than the UTC instant `after`."""
         if self.every in _EXACT:

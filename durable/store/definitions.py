@@ -1,5 +1,6 @@
 """Definitions and their immutable versions."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from durable import payloads
@@ -62,7 +63,13 @@ class Version:
 
 
 async def publish(
-    db: Database, owner: str, key: str, graph: Json, checksum: str, subject_type: str | None
+    db: Database,
+    owner: str,
+    key: str,
+    graph: Json,
+    checksum: str,
+    subject_type: str | None,
+    rearm: Callable[[Database, Connection, int], Awaitable[None]],
 ) -> Version:
     """Make a graph the definition's current version, unless it already is."""
     async with db.transaction() as conn:
@@ -78,6 +85,7 @@ async def publish(
             subject_type,
             conn=conn,
         )
+        await rearm(db, conn, definition["id"])
     return Version(key, version["number"], checksum, created=not same)
 
 

@@ -34,3 +34,10 @@ def chain(*nodes, output=None, **settings):
         for a, b in pairwise(line)
     ]
     return graph(line, edges, **settings)
+
+
+def triggered(trigger, *nodes, output=None, **settings):
+    """A chain with this trigger config. By default its end returns the trigger's data."""
+    document = chain(*nodes, output=ref("trigger") if output is None else output, **settings)
+    document["nodes"][0] = node("start", "trigger", trigger)
+    return document

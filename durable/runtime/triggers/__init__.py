@@ -1,0 +1,1 @@
+"""Starting instances from events, schedules and webhooks."""
