@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint stubs bench
 
 demo: .venv/.has-local
 	$(BIN)/durable demo
@@ -15,6 +15,9 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+stubs: .venv/.has-dev
+	$(BIN)/python -m tests.support.stubs
 
 bench: .venv/.has-local .venv/.has-bench
 	$(BIN)/python -m tests.benchmarks

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 # A name is imported when it is first used, so that a command loads only what it needs. A public
 # name has two lines: one here for type checkers, and one in the table below.
 if TYPE_CHECKING:
+    from durable.bridges.holidays import public_holidays as public_holidays
     from durable.client.client import Client as Client
     from durable.client.description import Description as Description
     from durable.client.description import WaitingFor as WaitingFor
     from durable.client.instance import Instance as Instance
     from durable.client.searching import Page as Page
+    from durable.client.sync import SyncClient as SyncClient
+    from durable.client.sync import SyncInstance as SyncInstance
     from durable.client.validating import validate as validate
     from durable.errors import ConfigurationError as ConfigurationError
     from durable.errors import DatabaseUnavailable as DatabaseUnavailable
@@ -96,12 +99,15 @@ _HOMES = {
     "StepStatus": "durable.machine.step_runs",
     "StepType": "durable.steps.step_types",
     "Subject": "durable.machine.records",
+    "SyncClient": "durable.client.sync",
+    "SyncInstance": "durable.client.sync",
     "UnknownDefinition": "durable.errors",
     "UnknownInstance": "durable.errors",
     "UnknownSubject": "durable.errors",
     "Version": "durable.store.definitions",
     "Wait": "durable.steps.results",
     "WaitingFor": "durable.client.description",
+    "public_holidays": "durable.bridges.holidays",
     "replay": "durable.machine.replay",
     "validate": "durable.client.validating",
 }

@@ -1,6 +1,7 @@
 """What a client and its instance handles share."""
 
 import asyncio
+from copy import copy
 from typing import TYPE_CHECKING
 
 from durable.client.results import Results
@@ -11,7 +12,7 @@ from durable.runtime.starting import Starter
 from durable.steps.app import App
 from durable.steps.registry import Registry
 from durable.store import schema
-from durable.store.database import Connection, Database
+from durable.store.database import Connection, Database, has_committed
 from durable.store.hints import Hint, HintSender
 from durable.store.location import Location
 
@@ -44,12 +45,18 @@ class Session:
             if self._loop and self._loop.is_running():
                 raise ConfigurationError(
                     "This client is in use on another thread's event loop. Make a Client for each "
-                    "loop, or in a plain `def` handler use `anyio.from_thread.run`."
+                    "loop, use a SyncClient, or in a `def` handler use `anyio.from_thread.run`."
                 )
             if self._loop:
                 self._make_parts()
             self._loop = loop
         return self.db
+
+    def leave_loop(self) -> "Session":
+        """Start anew after a fork, and return the parts that are still the parent's."""
+        inherited, self._loop = copy(self), None
+        self._make_parts()
+        return inherited
 
     async def ready(self) -> Database:
         """Return the database, having checked once that its schema is this release's."""
@@ -63,7 +70,7 @@ class Session:
         self, hint: Hint, instance_id: str | None = None, *, conn: "Connection | None" = None
     ) -> None:
         """Announce committed work. What a caller's transaction holds is polled for."""
-        if conn is None or not conn.is_in_transaction():
+        if has_committed(conn):
             self._hints.send(hint, instance_id)
 
     async def close(self) -> None:

@@ -31,7 +31,7 @@ class Calendar:
 
     `hours` maps days to times, as in `{"mon-fri": ["09:00-12:00", "13:00-17:00"],
     "sat": "09:00-12:00"}`. A day that is left out is closed, and "24:00" is the end of a day.
-    `holidays` is any container of dates, such as `holidays.country_holidays("AT")`.
+    `holidays` is any container of dates, such as `durable.public_holidays("AT")`.
     Without a `timezone`, the calendar follows each graph's.
     """
 
@@ -45,7 +45,7 @@ class Calendar:
     def __post_init__(self) -> None:
         try:
             object.__setattr__(self, "_week", _parse_week(self.hours))
-            _check_holidays(self.holidays)
+            check_holidays(self.holidays)
             if self.timezone is not None:
                 check_zone(str(self.timezone))
         except InvalidInput as error:
@@ -134,9 +134,13 @@ def _parse_opening(text: object) -> _Opening:
     return opens, closes
 
 
-def _check_holidays(holidays: object) -> None:
+def check_holidays(holidays: object) -> None:
+    """Raise `InvalidInput` unless dates can be looked up in `holidays`."""
     if isinstance(holidays, str) or not isinstance(holidays, Container):
-        raise InvalidInput(f"holidays is a container of dates, not {show(holidays)}.")
+        raise InvalidInput(
+            'holidays is a container of dates, such as durable.public_holidays("AT"), '
+            f"not {show(holidays)}."
+        )
     # Text or a datetime equals no date, so such a holiday would quietly stay a working day.
     for day in holidays if isinstance(holidays, list | tuple | set | frozenset | dict) else ():
         if isinstance(day, datetime) or not isinstance(day, date):

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import asyncpg
@@ -33,6 +34,7 @@ from durable.steps.results import Fail, Retry
 from durable.steps.subjects import Record
 from durable.store import definitions, queue, starts
 from durable.store.database import Connection, Database
+from durable.store.drivers import Joined
 from durable.store.starts import Start, Terms
 
 
@@ -91,9 +93,10 @@ class Starter:
         subject_type = self._registry.subjects.get(subject.type)
         if subject_type is None:
             return None
-        async with self._lend(conn)() as db:
+        own = _if_asyncpg(conn)
+        async with self._lend(own)() as db:
             record = await subject_type.read_as(db, subject.id, owner or None)
-        if record is None and (conn is None or isinstance(conn, asyncpg.Connection)):
+        if record is None and own is conn:
             raise UnknownSubject(f'No {subject.type} has the id "{subject.id}".')
         return record
 
@@ -151,7 +154,7 @@ class Starter:
         """Return each input's encoded trigger data, or raise `InvalidInput`."""
         program, trigger = version.program, version.trigger
         plain = trigger.trigger == "manual" and not trigger.condition
-        now = None if plain else await queue.now(self._db, conn)
+        now = None if plain else await queue.now(self._db, _if_asyncpg(conn))
         triggers, which = [], ""
         try:
             check_start(version, subject, terms.by)
@@ -173,9 +176,16 @@ class Starter:
         return triggers
 
     def _lend(self, conn: "Connection | None") -> Lend:
-        if isinstance(conn, asyncpg.Connection):
-            return lambda: nullcontext(conn)
-        return self._db.connection
+        if conn is None:
+            return self._db.connection
+        # A condition must see what the caller's transaction has written, whatever its driver.
+        lent: Any = _if_asyncpg(conn) or Joined.of(conn)
+        return lambda: nullcontext(lent)
+
+
+def _if_asyncpg(conn: "Connection | None") -> "Connection | None":
+    """Other drivers decode JSON and instants in ways of their own, so reads prefer the pool."""
+    return conn if isinstance(conn, asyncpg.Connection) else None
 
 
 def new_start(definition: str, input: str, key: str | None, subject: Subject | None) -> Start:

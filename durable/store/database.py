@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import anyio.to_thread
 import asyncpg
 
-from durable.errors import ConfigurationError, DatabaseUnavailable, InvalidInput, SchemaMismatch
+from durable.errors import ConfigurationError, DatabaseUnavailable, SchemaMismatch
+from durable.store import drivers
 from durable.store.location import LOCAL, Location
 
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy
 
-Connection: TypeAlias = "asyncpg.Connection[Any] | PoolConnectionProxy[Any]"
+AsyncpgConnection: TypeAlias = "asyncpg.Connection[Any] | PoolConnectionProxy[Any]"
+Connection: TypeAlias = "AsyncpgConnection | drivers.OtherConnection"
+"""Whatever `conn=` takes. A statement that a caller may lend one to has only text parameters."""
 Row: TypeAlias = asyncpg.Record
 
 CONNECT_SECONDS = 10
@@ -71,12 +74,12 @@ class Database:
             async with self.connection() as pooled:
                 return await self.fetch(statement, *args, conn=pooled)
         if not isinstance(conn, asyncpg.Connection):
-            raise InvalidInput(f"conn must be an asyncpg connection, not {type(conn).__name__}.")
+            return await drivers.fetch(conn, self.sql(statement), args)
         with self.explaining(conn):
             return await conn.fetch(self.sql(statement), *args)
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
+    async def connection(self) -> AsyncIterator[AsyncpgConnection]:
         """Borrow a connection."""
         if self._pool is None:
             # With no minimum size this never suspends, so two callers cannot both get here.
@@ -97,7 +100,7 @@ class Database:
             await pool.release(conn)
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Connection]:
+    async def transaction(self) -> AsyncIterator[AsyncpgConnection]:
         """Borrow a connection, inside a transaction that commits at the end of the block."""
         async with self.connection() as conn:
             with self.explaining(conn):
@@ -137,7 +140,7 @@ class Database:
                 pool.terminate()
 
     @contextmanager
-    def explaining(self, conn: Connection) -> Iterator[None]:
+    def explaining(self, conn: AsyncpgConnection) -> Iterator[None]:
         """Turn the driver's errors about the connection or the schema into the library's."""
         try:
             yield
@@ -191,12 +194,17 @@ class Database:
             ) from error
 
 
-def is_closed(conn: Connection) -> bool:
+def is_closed(conn: AsyncpgConnection) -> bool:
     """Say whether a connection is gone. A pooled one that closes refuses even this question."""
     try:
         return conn.is_closed()
     except asyncpg.InterfaceError:
         return True
+
+
+def has_committed(conn: "Connection | None") -> bool:
+    """Say whether what ran on a connection is certain to be visible to others."""
+    return conn is None or (isinstance(conn, asyncpg.Connection) and not conn.is_in_transaction())
 
 
 @lru_cache(maxsize=4096)

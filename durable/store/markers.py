@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import asyncpg
 
 from durable.errors import DatabaseUnavailable, DurableError, LeaseLost
-from durable.store.database import Connection, Database, is_closed
+from durable.store.database import AsyncpgConnection, Database, is_closed
 from durable.store.leases import ONCE_LABEL
 
 _RESULT = "SELECT result FROM durable.markers WHERE instance_id = $1 AND scope = $2 AND name = $3"
@@ -52,7 +52,7 @@ class Fence:
 
 
 class _Savepoint:
-    def __init__(self, conn: Connection) -> None:
+    def __init__(self, conn: AsyncpgConnection) -> None:
         self._conn = conn
 
     async def start(self) -> None:
@@ -94,7 +94,7 @@ async def once(
     fence: Fence,
     scope: str,
     name: str,
-    effect: Callable[[Connection], Awaitable[str]],
+    effect: Callable[[AsyncpgConnection], Awaitable[str]],
     *,
     worker_id: str,
     patience: float,
@@ -130,7 +130,7 @@ async def once(
 
 
 async def _apply(
-    effect: Callable[[Connection], Awaitable[str]], conn: Connection, name: str
+    effect: Callable[[AsyncpgConnection], Awaitable[str]], conn: AsyncpgConnection, name: str
 ) -> str:
     try:
         result = await effect(conn)
@@ -143,7 +143,7 @@ async def _apply(
     return result
 
 
-async def _execute(db: Database, conn: Connection, script: str, fence: Fence) -> str:
+async def _execute(db: Database, conn: AsyncpgConnection, script: str, fence: Fence) -> str:
     try:
         with db.explaining(conn):
             return await conn.execute(script)

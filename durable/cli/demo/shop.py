@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from durable.steps.app import App
 from durable.steps.context import Context
-from durable.store.database import Connection
+from durable.store.database import AsyncpgConnection
 
 # No unique key: only `once` stands between an order and a second booking.
 CREATE_LEDGER = """
@@ -48,7 +48,7 @@ async def reserve(ctx: Context) -> dict[str, int]:
 async def charge(ctx: Context, config: Charge) -> dict[str, int]:
     """Book the order, then stand in for sending its receipt."""
 
-    async def book(db: Connection) -> tuple[int, int]:
+    async def book(db: AsyncpgConnection) -> tuple[int, int]:
         entry = await db.fetchval(
             f"INSERT INTO {ctx.deps} (order_id, amount, pid) VALUES ($1, $2, $3) RETURNING entry",
             config.order_id,

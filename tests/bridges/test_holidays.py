@@ -1,0 +1,65 @@
+import sys
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import holidays
+import pytest
+
+from durable import Calendar, ConfigurationError, public_holidays
+from durable.graph.durations import parse_duration
+from tests.support.graphs import chain, node
+from tests.support.waiting import until_waiting
+
+BERLIN = ZoneInfo("Europe/Berlin")
+
+
+# 2031-01-06, a Monday, is a holiday in Austria and Bavaria, but not in all of Germany.
+@pytest.mark.parametrize(
+    ("closed", "day"),
+    [
+        (public_holidays("DE"), 6),
+        (public_holidays("de-by"), 7),
+        (public_holidays("DE", "AT"), 7),
+        (public_holidays("AT", also=[date(2031, 1, 7)]), 8),
+        (holidays.country_holidays("AT"), 7),
+    ],
+)
+def test_business_days_pass_over_holidays_and_into_the_next_year(closed, day):
+    start = datetime(2030, 12, 31, 10, tzinfo=BERLIN)
+    due = Calendar(holidays=closed).after(parse_duration("3 business_days"), start, BERLIN)
+    assert due == datetime(2031, 1, day, 10, tzinfo=BERLIN)
+
+
+def test_a_holiday_that_is_observed_in_the_year_before_counts():
+    assert date(2032, 12, 31) in public_holidays("US")
+
+
+async def test_a_workflow_sleeps_through_a_holiday(app, db, launch, skip_time):
+    app.calendar("vienna", Calendar({"mon-fri": "09:00-17:00"}, public_holidays("AT")))
+    await skip_time(datetime(2097, 12, 24, 20, tzinfo=BERLIN) - await db.fetchval("SELECT now()"))
+    pause = node("pause", "delay", {"for": "2 business_hours on vienna"})
+    instance = await launch(chain(pause, timezone="Europe/Vienna"))
+    (timer,) = (await until_waiting(instance)).waiting_for
+    assert timer.due_at == datetime(2097, 12, 27, 9, tzinfo=BERLIN) + timedelta(hours=2)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: public_holidays(), "needs a region"),
+        (lambda: public_holidays("Austria"), 'such as "AT"'),
+        (lambda: public_holidays("DE-XX"), "which has .*BY"),
+        (lambda: public_holidays("AT", also=["2030-12-24"]), "datetime.date"),
+        (lambda: public_holidays("AT", also=date(2030, 12, 24)), "container of dates"),
+        (lambda: Calendar(holidays="AT"), "public_holidays"),
+    ],
+)
+def test_what_would_quietly_stay_a_working_day_is_refused(make, message):
+    with pytest.raises(ConfigurationError, match=message):
+        make()
+
+
+def test_without_the_package_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "holidays", None)
+    with pytest.raises(ConfigurationError, match="pip install holidays"):
+        public_holidays("AT")
