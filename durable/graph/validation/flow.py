@@ -1,9 +1,10 @@
 """Reachability and cycles, in linear passes with no recursion."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias, TypeVar
 
 Links: TypeAlias = Mapping[str, Sequence[str]]
+_N = TypeVar("_N")
 
 
 def reach(starts: Iterable[str], links: Links, seen: set[str]) -> list[str]:
@@ -27,7 +28,7 @@ def components(links: Links) -> list[list[str]]:
     seen: set[str] = set()
     return [
         reach([node], backwards, seen)
-        for node in reversed(_finishing_order(links))
+        for node in reversed(finishing_order(links))
         if node not in seen
     ]
 
@@ -50,17 +51,19 @@ def gather(marks: Mapping[str, Sequence[tuple[str, int]]]) -> dict[str, int]:
     return gathered
 
 
-def _finishing_order(links: Links) -> list[str]:
-    order: list[str] = []
-    seen: set[str] = set()
-    roots = iter(links)
-    stack = [("", roots)]
+def finishing_order(links: Mapping[_N, Sequence[_N]]) -> list[_N]:
+    """Return the nodes so that each follows those it leads to, but for edges that close a cycle."""
+    order: list[_N] = []
+    seen: set[_N] = set()
+    stack: list[tuple[_N | None, Iterator[_N]]] = [(None, iter(links))]
     while stack:
         node, targets = stack[-1]
         target = next((target for target in targets if target not in seen), None)
         if target is not None:
             seen.add(target)
             stack.append((target, iter(links[target])))
-        elif stack.pop()[1] is not roots:
-            order.append(node)
+        else:
+            stack.pop()
+            if node is not None:
+                order.append(node)
     return order
