@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from durable.client.sync import SyncClient as SyncClient
     from durable.client.sync import SyncInstance as SyncInstance
     from durable.client.validating import validate as validate
+    from durable.errors import AlreadyDecided as AlreadyDecided
+    from durable.errors import ApprovalClosed as ApprovalClosed
     from durable.errors import ConfigurationError as ConfigurationError
     from durable.errors import DatabaseUnavailable as DatabaseUnavailable
     from durable.errors import DurableError as DurableError
@@ -27,17 +29,21 @@ if TYPE_CHECKING:
     from durable.errors import InvalidInput as InvalidInput
     from durable.errors import LeaseLost as LeaseLost
     from durable.errors import LimitExceeded as LimitExceeded
+    from durable.errors import NotAnApprover as NotAnApprover
     from durable.errors import NotRetryable as NotRetryable
     from durable.errors import ReplayMismatch as ReplayMismatch
     from durable.errors import ResultMismatch as ResultMismatch
     from durable.errors import ResultTimeout as ResultTimeout
     from durable.errors import SchemaMismatch as SchemaMismatch
+    from durable.errors import UnknownApproval as UnknownApproval
     from durable.errors import UnknownDefinition as UnknownDefinition
     from durable.errors import UnknownInstance as UnknownInstance
     from durable.errors import UnknownSubject as UnknownSubject
     from durable.graph.calendars import Calendar as Calendar
     from durable.graph.failures import FailureCode as FailureCode
     from durable.graph.retries import RetryPolicy as RetryPolicy
+    from durable.graph.tally import ApprovalStage as ApprovalStage
+    from durable.graph.tally import Approver as Approver
     from durable.machine.records import Failure as Failure
     from durable.machine.records import Signal as Signal
     from durable.machine.records import SignalKind as SignalKind
@@ -49,22 +55,37 @@ if TYPE_CHECKING:
     from durable.steps.announcements import LifecycleEvent as LifecycleEvent
     from durable.steps.app import App as App
     from durable.steps.context import Context as Context
+    from durable.steps.notifications import Notification as Notification
     from durable.steps.results import Done as Done
     from durable.steps.results import Fail as Fail
     from durable.steps.results import Listen as Listen
     from durable.steps.results import Retry as Retry
     from durable.steps.results import Wait as Wait
     from durable.steps.step_types import StepType as StepType
+    from durable.store.approval_requests import ApprovalRequest as ApprovalRequest
+    from durable.store.approval_requests import ApprovalStatus as ApprovalStatus
+    from durable.store.approval_requests import AuditAction as AuditAction
+    from durable.store.approval_requests import AuditEntry as AuditEntry
+    from durable.store.approval_requests import Decision as Decision
     from durable.store.definitions import Version as Version
     from durable.store.instances import InstanceSummary as InstanceSummary
 
 _HOMES = {
+    "AlreadyDecided": "durable.errors",
     "App": "durable.steps.app",
+    "ApprovalClosed": "durable.errors",
+    "ApprovalRequest": "durable.store.approval_requests",
+    "ApprovalStage": "durable.graph.tally",
+    "ApprovalStatus": "durable.store.approval_requests",
+    "Approver": "durable.graph.tally",
+    "AuditAction": "durable.store.approval_requests",
+    "AuditEntry": "durable.store.approval_requests",
     "Calendar": "durable.graph.calendars",
     "Client": "durable.client.client",
     "ConfigurationError": "durable.errors",
     "Context": "durable.steps.context",
     "DatabaseUnavailable": "durable.errors",
+    "Decision": "durable.store.approval_requests",
     "Description": "durable.client.description",
     "Done": "durable.steps.results",
     "DurableError": "durable.errors",
@@ -84,7 +105,9 @@ _HOMES = {
     "LifecycleEvent": "durable.steps.announcements",
     "LimitExceeded": "durable.errors",
     "Listen": "durable.steps.results",
+    "NotAnApprover": "durable.errors",
     "NotRetryable": "durable.errors",
+    "Notification": "durable.steps.notifications",
     "Page": "durable.client.searching",
     "ReplayMismatch": "durable.errors",
     "ResultMismatch": "durable.errors",
@@ -101,6 +124,7 @@ _HOMES = {
     "Subject": "durable.machine.records",
     "SyncClient": "durable.client.sync",
     "SyncInstance": "durable.client.sync",
+    "UnknownApproval": "durable.errors",
     "UnknownDefinition": "durable.errors",
     "UnknownInstance": "durable.errors",
     "UnknownSubject": "durable.errors",

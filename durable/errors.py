@@ -127,6 +127,22 @@ class NotRetryable(DurableError):
     """The instance has no failed visit to run again."""
 
 
+class UnknownApproval(DurableError, LookupError):
+    """No request for approval has this id, or none that this client's owner may see."""
+
+
+class NotAnApprover(DurableError):
+    """The request is not waiting for this user: they were never asked, or were replaced."""
+
+
+class AlreadyDecided(DurableError):
+    """This user's decision has been recorded, and cannot be changed."""
+
+
+class ApprovalClosed(DurableError):
+    """The request, or the stage, takes no more decisions."""
+
+
 class LeaseLost(DurableError):
     """This attempt no longer holds its instance, so it can record nothing."""
 

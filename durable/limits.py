@@ -11,6 +11,7 @@ DEFAULT_STEPS = 10_000
 MOST_STEPS = 1_000_000
 # Names, keys and correlations are indexed. Four of them must fit a B-tree entry of 2,704 bytes.
 NAME_BYTES = 512
+COMMENT_CHARACTERS = 10_000
 NESTED_INSTANCES = 16
 MAP_ITEMS = 100_000
 MAP_RESULT_BYTES = 64 * 2**20

@@ -9,6 +9,7 @@ import pytest
 from durable.cli.command import COMMANDS
 from durable.store.local import LocalDatabase
 from durable_worker.options import Options
+from tests.support.business import Invoices
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,3 +40,25 @@ def test_every_command_and_worker_option_is_documented():
     assert [name for name in COMMANDS if f"| `{name}" not in commands] == []
     options = [field.name.replace("_", "-") for field in fields(Options) if field.kw_only]
     assert [name for name in options if f"`--{name}`" not in workers] == []
+
+
+def programs(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_approval_program_runs_as_it_is_written(url, schema):
+    program = re.sub(r"(\(app|app=app)\)", rf'\1, schema="{schema}")', programs("approvals.md")[0])
+    environment = os.environ | {"DURABLE_DATABASE_URL": url}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed == "Buy a desk ['u2', 'u3']\nordered\n"
+
+
+def test_the_registrations_for_effects_run_as_they_are_written(monkeypatch):
+    monkeypatch.setenv("ERP_SECRET", "whsec_c2VjcmV0")
+    names = {}
+    for program in programs("notifications.md"):
+        if "app.lifecycle" in program:
+            Invoices(names["app"], None, "public")
+        exec(program, names)
+    host = names["app"].registry.shape()
+    assert (host.notifier, *host.endpoints, *host.lifecycles) == (True, "erp", "billing")

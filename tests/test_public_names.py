@@ -26,3 +26,9 @@ def test_the_engine_is_not_loaded_until_it_is_used(module):
     program = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {"asyncpg", "pydantic"} & set(loaded) == set()
+
+
+def test_a_worker_loads_no_package_for_sending_until_an_app_needs_it():
+    program = "import sys, durable_worker.worker; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {"httpx2", "standardwebhooks", "apprise"} & set(loaded) == set()

@@ -26,6 +26,9 @@ COMMANDS = {
     "show": ("inspecting:show", "Show an instance's status and every attempt."),
     "cancel": ("intervening:cancel", "End an instance early."),
     "retry": ("intervening:retry", "Run a failed instance's last step again."),
+    "approvals": ("approvals:approvals", "List the requests that wait for a user's approval."),
+    "approve": ("approvals:approve", "Approve a request as one of its approvers."),
+    "reject": ("approvals:reject", "Reject a request as one of its approvers."),
     "migrate": ("databases:migrate", "Create or update the engine's tables."),
     "db": ("databases:db", "Start, stop or find the local database."),
 }

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar, overload
 
 from durable import payloads
 from durable.client import searching, sending
+from durable.client.approvals import Approvals
 from durable.client.arguments import SubjectLike, check_owner, check_subject, check_terms
 from durable.client.inline import Inline, inline_engine
 from durable.client.instance import Instance, check_instance_id
@@ -28,6 +29,7 @@ from durable.store import definitions, events, schema
 from durable.store.database import Connection
 from durable.store.definitions import Version
 from durable.store.hints import Hint
+from durable.store.instances import InstanceSummary
 from durable.store.location import locate
 from durable.store.starts import Terms
 
@@ -58,6 +60,11 @@ class Client:
     def owner(self) -> str | None:
         """The tenant that this client is confined to."""
         return self._owner or None
+
+    @property
+    def approvals(self) -> Approvals:
+        """Each user's pending requests, deciding them, and their audit trails."""
+        return Approvals(self._session, self._owner)
 
     def for_owner(self, owner: str) -> "Client":
         """Return a client to which whatever belongs to another tenant does not exist.
@@ -276,7 +283,7 @@ class Client:
         until: datetime | None = None,
         limit: int = 100,
         cursor: str | None = None,
-    ) -> searching.Page:
+    ) -> searching.Page[InstanceSummary]:
         """Search instances, newest first. `since` and `until` bound the time they started."""
         return await searching.search(
             await self._session.ready(),

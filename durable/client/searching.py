@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import TypeVar
 from uuid import UUID
 
 from durable import payloads
@@ -13,13 +14,29 @@ from durable.store.instances import InstanceSummary, Search
 
 MOST_IN_A_PAGE = 1_000
 
+T = TypeVar("T")
 
-class Page(list[InstanceSummary]):
+
+class Page(list[T]):
     """A list of results. Pass `next_cursor` as `cursor` for more; it is None on the last page."""
 
-    def __init__(self, items: Iterable[InstanceSummary], next_cursor: str | None) -> None:
+    def __init__(self, items: Iterable[T], next_cursor: str | None) -> None:
         super().__init__(items)
         self.next_cursor = next_cursor
+
+
+def check_limit(limit: int) -> None:
+    """Refuse a page size that is out of range."""
+    if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
+        raise InvalidInput(f"limit must be from 1 to {MOST_IN_A_PAGE:,}, not {limit!r}.")
+
+
+def check_cursor(cursor: str | None) -> str | None:
+    """Return the id that a page of things in the order of their ids goes on from."""
+    try:
+        return None if cursor is None else str(UUID(str(cursor)))
+    except ValueError:
+        raise InvalidInput(f"cursor must be a page's next_cursor, not {cursor!r:.60}.") from None
 
 
 async def search(
@@ -35,22 +52,17 @@ async def search(
     until: datetime | None,
     limit: int,
     cursor: str | None,
-) -> Page:
+) -> Page[InstanceSummary]:
     """Check the filters and fetch one page."""
     if status is not None and status not in list(Status):
         raise InvalidInput(
             f"status is one of {', '.join(Status)}, not {status!r}."
             + did_you_mean(str(status), Status)
         )
-    if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
-        raise InvalidInput(f"limit must be from 1 to {MOST_IN_A_PAGE:,}, not {limit!r}.")
+    check_limit(limit)
     for name, instant in (("since", since), ("until", until)):
         if instant is not None and not (isinstance(instant, datetime) and instant.tzinfo):
             raise InvalidInput(f"{name} must be a datetime with a time zone, not {instant!r}.")
-    try:
-        before_id = None if cursor is None else str(UUID(str(cursor)))
-    except ValueError:
-        raise InvalidInput(f"cursor must be a page's next_cursor, not {cursor!r:.60}.") from None
 
     by = Search(
         definition=payloads.check_id(definition, "definition"),
@@ -61,7 +73,7 @@ async def search(
         subject=subject,
         owner=owner,
         parent_id=parent_id,
-        before_id=before_id,
+        before_id=check_cursor(cursor),
         most=limit + 1,
     )
     found = await instances.search(db, by)

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
+from durable.client.approvals import UserId
 from durable.client.arguments import SubjectLike
 from durable.client.description import Description
 from durable.client.searching import Page
@@ -12,8 +13,10 @@ from durable.machine.events import Event
 from durable.machine.step_runs import StepRun
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
+from durable.store.approval_requests import ApprovalRequest
 from durable.store.database import Connection
 from durable.store.definitions import Version
+from durable.store.instances import InstanceSummary
 
 _T = TypeVar("_T")
 
@@ -29,6 +32,8 @@ class SyncClient:
     ) -> None: ...
     @property
     def owner(self) -> str | None: ...
+    @property
+    def approvals(self) -> SyncApprovals: ...
     def for_owner(self, owner: str) -> SyncClient: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *_: object) -> None: ...
@@ -123,7 +128,26 @@ class SyncClient:
         until: datetime | None = None,
         limit: int = 100,
         cursor: str | None = None,
-    ) -> Page: ...
+    ) -> Page[InstanceSummary]: ...
+
+class SyncApprovals:
+    def pending(
+        self, *, user: UserId, limit: int = 100, cursor: str | None = None
+    ) -> Page[ApprovalRequest]: ...
+    def get(self, id: str) -> ApprovalRequest: ...
+    def for_instance(
+        self, instance_id: str, *, limit: int = 100, cursor: str | None = None
+    ) -> Page[ApprovalRequest]: ...
+    def decide(
+        self,
+        id: str,
+        *,
+        user: UserId,
+        approve: bool,
+        comment: str | None = None,
+        stage: int | None = None,
+    ) -> ApprovalRequest: ...
+    def cancel(self, id: str, *, by: UserId | None = None, reason: str | None = None) -> bool: ...
 
 class SyncInstance:
     id: str

@@ -39,6 +39,14 @@ class SubjectShape:
 
 
 @dataclass(frozen=True)
+class LifecycleShape:
+    """A lifecycle without its states or its guard."""
+
+    subject_type: str
+    transitions: frozenset[str]
+
+
+@dataclass(frozen=True)
 class HostShape:
     """What the application has registered besides step types.
 
@@ -50,7 +58,7 @@ class HostShape:
     owner: TypeAdapter[Any] | None = None
     calendars: frozenset[str] = frozenset()
     endpoints: frozenset[str] = frozenset()
-    lifecycles: frozenset[str] = frozenset()
+    lifecycles: Mapping[str, LifecycleShape] = field(default_factory=dict)
     notifier: bool = False
     directory: bool = False
     authorizer: bool = False

@@ -9,6 +9,7 @@ from durable.machine.replay import fold
 from durable.machine.state import Stage
 from durable.runtime import listeners
 from durable.runtime.programs import Programs
+from durable.steps import approving
 from durable.steps.announcements import Occasion
 from durable.store import commits, histories, outbox, queue
 from durable.store.commits import Commit, Move
@@ -21,6 +22,7 @@ async def terminate(db: Database, programs: Programs, instance_id: str) -> bool:
         if hold := await queue.lock(db, instance_id, conn):
             await _append(db, programs, hold, events.Terminated, conn)
             await queue.cancel_children(db, instance_id, conn)
+            await approving.abandon_open(db, conn, instance_id, "Its instance was terminated.")
     return hold is not None
 
 

@@ -21,7 +21,8 @@ log = logging.getLogger("durable.worker")
 Courier: TypeAlias = Callable[[Message], Awaitable[None]]
 """Carries one message, and raises if it did not get through."""
 
-_AT_ONCE = 100
+_AT_ONCE = 200
+_AT_ONCE_OF_A_TOPIC = 50  # So that an endpoint that hangs holds up only its own deliveries.
 _COURIER_SECONDS = 60
 
 
@@ -36,6 +37,7 @@ class Outbox:
         self._hold = max(lease, 4 * POLL_SECONDS)
         self._carrying: dict[str, asyncio.Task[None]] = {}
         self._carried: list[str] = []
+        self._room = dict.fromkeys(couriers, _AT_ONCE_OF_A_TOPIC)
         self._renew_at = 0.0
         self._closing = False
 
@@ -53,9 +55,10 @@ class Outbox:
         if self._carrying and monotonic() >= self._renew_at:
             self._renew_at = monotonic() + self._hold / 4
             await outbox.postpone(self._db, list(self._carrying), self._hold, None)
-        if not self._closing and (room := _AT_ONCE - len(self._carrying)):
-            for message in await outbox.take(self._db, self.topics, room, self._hold):
+        if not self._closing and (most := _AT_ONCE - len(self._carrying)):
+            for message in await outbox.take(self._db, self._room, most, self._hold):
                 if message.id not in self._carrying:
+                    self._room[message.topic] -= 1
                     self._carrying[message.id] = asyncio.create_task(self._carry(message))
         return POLL_SECONDS
 
@@ -71,6 +74,7 @@ class Outbox:
                     await self._couriers[message.topic](message)
             finally:
                 del self._carrying[message.id]
+                self._room[message.topic] += 1
         except (Exception, SystemExit) as error:
             delay = policy_in_force().delay(message.attempts, random.random())
             cause = payloads.storable(repr(error), 1_000)

@@ -1,7 +1,7 @@
 """The calls by which a host tells the engine about its own world."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from pydantic import BaseModel
@@ -10,6 +10,8 @@ from durable.errors import ConfigurationError, did_you_mean
 from durable.graph.calendars import Calendar
 from durable.steps.announcements import Occasion
 from durable.steps.callbacks import Callback
+from durable.steps.endpoints import Endpoint
+from durable.steps.lifecycles import Lifecycle
 from durable.steps.registry import Directory, Registry
 from durable.steps.subjects import RecordType, SubjectType
 
@@ -93,6 +95,51 @@ class Registrations:
             raise ConfigurationError(f"A calendar is a durable.Calendar, not {calendar!r:.60}.")
         self.registry.add("calendars", _check_name(name, "calendar"), calendar)
 
+    def notifier(self, function: F) -> F:
+        """Register what sends notifications. It is called with a `Notification`, at least once.
+
+        It may raise as a handler does, and a plain `def` runs in a thread.
+        """
+        if not callable(function):
+            raise ConfigurationError(f"The notifier must be a function, not {function!r:.60}.")
+        self.registry.set("notifier", function)
+        return function
+
+    def endpoint(self, name: str, url: str, secret: str) -> None:
+        """Register a URL that `webhook` steps may send to, by its name.
+
+        `secret` signs the requests. As in Standard Webhooks, it is "whsec_" and a key in base64.
+        """
+        self.registry.add("endpoints", name, Endpoint(_check_name(name, "endpoint"), url, secret))
+
+    def lifecycle(
+        self,
+        name: str,
+        *,
+        subject_type: str,
+        field: str,
+        transitions: Mapping[str, tuple[object, object]],
+        guard: HostFunction | None = None,
+    ) -> None:
+        """Register the moves that `transition` steps may make in a field of a subject type.
+
+        - `transitions` maps each name to `(from, to)`, where `from` is a state or a list of them.
+        - `guard(subject, transition, fields, actor, owner, reason, db)` returns True to allow a
+          move. Otherwise it returns False, or the text to deny it with.
+        - The subject type's `write` stores the state. Leave `field` out of its `writable`, or a
+          `set_field` can go round the lifecycle.
+        """
+        subjects = self.registry.subjects
+        if subject_type not in subjects:
+            raise ConfigurationError(
+                f'Register the subject type "{subject_type}" before its lifecycle.'
+                + did_you_mean(str(subject_type), subjects)
+            )
+        lifecycle = Lifecycle(
+            _check_name(name, "lifecycle"), subjects[subject_type], field, transitions, guard
+        )
+        self.registry.add("lifecycles", name, lifecycle)
+
     def on(self, event: str) -> Callable[[F], F]:
         """Register a listener, which is called with a `LifecycleEvent` at least once, after the
         commit that it tells of. If it raises, it is called again later."""
@@ -113,6 +160,6 @@ def _check_name(name: str, what: str) -> str:
     if isinstance(name, str) and _NAME.fullmatch(name):
         return name
     raise ConfigurationError(
-        f"The name of a {what} is up to 128 letters, digits, dots, hyphens and underscores. "
+        f"The name of each {what} is up to 128 letters, digits, dots, hyphens and underscores. "
         f"{name!r:.60} is not."
     )

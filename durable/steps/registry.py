@@ -1,6 +1,6 @@
 """What a host has registered with its app, besides step types."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -12,6 +12,8 @@ from durable.machine.program import Program
 from durable.machine.records import Subject
 from durable.steps.annotations import adapter_for
 from durable.steps.callbacks import Callback
+from durable.steps.endpoints import Endpoint
+from durable.steps.lifecycles import Lifecycle
 from durable.steps.results import Fail, Retry
 from durable.steps.subjects import Record, RecordType, SubjectType
 
@@ -22,24 +24,6 @@ class Directory:
 
     roles: Callback | None
     is_member: Callback | None
-
-
-@dataclass(frozen=True, slots=True)
-class Endpoint:
-    """Where `webhook` steps may send to."""
-
-    url: str = field(repr=False)
-    secret: str = field(repr=False)
-
-
-@dataclass(frozen=True, slots=True)
-class Lifecycle:
-    """The moves that `transition` steps may make in one field of a subject type."""
-
-    subject_type: str
-    field: str
-    transitions: Mapping[str, tuple[Sequence[str], str]]
-    guard: Callback | None
 
 
 @dataclass(slots=True)
@@ -109,7 +93,7 @@ class Registry:
             owner=adapter_for(self.owner.model) if self.owner else None,
             calendars=frozenset(self.calendars),
             endpoints=frozenset(self.endpoints),
-            lifecycles=frozenset(self.lifecycles),
+            lifecycles={name: each.shape() for name, each in self.lifecycles.items()},
             notifier=self.notifier is not None,
             directory=self.directory is not None and self.directory.roles is not None,
             authorizer=self.authorizer is not None,

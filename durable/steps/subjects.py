@@ -74,24 +74,26 @@ class SubjectType(RecordType):
         self._write = self._optional("write", write, ("db", "id", "field", "value"))
         self._scan = self._optional("scan", scan, ("db", "after", "limit", "owner"))
         self._find = self._optional("find", find, ("db", "field", "value", "owner"))
-        for name in filter(None, [*sorted(self.writable), owner_field]):
-            if name not in model.model_fields:
-                raise ConfigurationError(
-                    f'{model.__name__} has no field "{name}".'
-                    + did_you_mean(name, model.model_fields)
-                )
-        if self.writable and write is None:
+        if owner_field:
+            self._check_declared(owner_field)
+        for name in sorted(self.writable):
+            self.check_writes(name)
+
+    def check_writes(self, name: str) -> None:
+        """Raise `ConfigurationError` unless steps can be let write this field of the model."""
+        self._check_declared(name)
+        if self._write is None:
             raise ConfigurationError(f"Writable fields of {self.what} need a write function.")
-        if owner_field in self.writable:
+        if name == self.owner_field:
             raise ConfigurationError(
-                f'"{owner_field}" cannot be writable: a graph could give a record to another owner.'
+                f'"{name}" cannot be writable: a graph could give a record to another owner.'
             )
 
     def shape(self) -> SubjectShape:
         """Describe the type to the validator."""
         return SubjectShape(
             fields=adapter_for(self.model),
-            writable=frozenset(map(self._written_as, self.writable)),
+            writable=frozenset(map(self.written_as, self.writable)),
             scans=self._scan is not None,
             finds=self._find is not None,
         )
@@ -103,16 +105,36 @@ class SubjectType(RecordType):
         return None if foreign else record
 
     async def write(self, db: Any, id: str, field: str, value: Json) -> None:
-        """Write a field, as the type that the model gives it. Raises `InvalidInput`."""
-        name = next((name for name in self.writable if self._written_as(name) == field), None)
-        if name is None or self._write is None:
+        """Write a `writable` field, named as graphs name it. Raises `InvalidInput`."""
+        name = next((name for name in self.writable if self.written_as(name) == field), None)
+        if name is None:
             raise InvalidInput(f'The field "{field}" of {self.what} is not writable.')
+        await self.assign(db, id, name, value)
+
+    async def assign(self, db: Any, id: str, name: str, value: Json) -> None:
+        """Write a field of the model that has passed `check_writes`."""
+        assert self._write is not None
+        typed = self.typed(name, value)
+        await self._write(db=db, id=_typed_id(self._write, "id", id), field=name, value=typed)
+
+    def typed(self, name: str, value: Json) -> object:
+        """Return a value as the type that the model gives this field. Raises `InvalidInput`."""
         declared = self.model.model_fields[name].rebuild_annotation()
         try:
-            typed = adapter_for(declared).validate_json(payloads.encode(value))
+            return adapter_for(declared).validate_json(payloads.encode(value))
         except ValidationError as error:
-            raise InvalidInput(explain(error, f"subject.{field}")) from None
-        await self._write(db=db, id=_typed_id(self._write, "id", id), field=name, value=typed)
+            raise InvalidInput(explain(error, f"subject.{self.written_as(name)}")) from None
+
+    def written_as(self, name: str) -> str:
+        """Return the name that graphs know a field of the model by."""
+        return self.model.model_fields[name].serialization_alias or name
+
+    def usual_id(self, id: str) -> str:
+        """Return the one spelling of an id that has several, as a UUID has in either case."""
+        try:
+            return str(_typed_id(self._load, "id", id))
+        except ValidationError:
+            return id
 
     async def page(self, db: Any, owner: str | None, after: str | None) -> list[str]:
         """List the ids that follow `after`. They may include other owners': use `read_as`."""
@@ -154,8 +176,12 @@ class SubjectType(RecordType):
         owner = getattr(loaded, self.owner_field) if self.owner_field else None
         return None if owner is None else str(owner)
 
-    def _written_as(self, name: str) -> str:
-        return self.model.model_fields[name].serialization_alias or name
+    def _check_declared(self, name: str) -> None:
+        if name not in self.model.model_fields:
+            raise ConfigurationError(
+                f'{self.model.__name__} has no field "{name}".'
+                + did_you_mean(str(name), self.model.model_fields)
+            )
 
     def _optional(
         self, role: str, function: Callable[..., Any] | None, offered: tuple[str, ...]

@@ -43,7 +43,7 @@ _SEARCH_LIVE = _SEARCH.format(
     source="durable.queue q JOIN durable.instances i ON i.id = q.instance_id", id="q.instance_id"
 )
 _OWNER = "SELECT owner FROM durable.instances WHERE id = $1::text::uuid"
-_PLAN_AFRESH = """
+PLAN_AFRESH = """
 SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off
 """
@@ -115,7 +115,7 @@ async def search(db: Database, by: Search) -> list[InstanceSummary]:
     whose = (by.subject and by.subject.key, by.owner, by.parent_id)
     statement = _SEARCH_LIVE if by.status in (Status.RUNNING, Status.WAITING) else _SEARCH_ALL
     async with db.transaction() as conn:
-        await conn.execute(_PLAN_AFRESH)
+        await conn.execute(PLAN_AFRESH)
         rows = await db.fetch(statement, *filters, *whose, by.before_id, by.most, conn=conn)
     return [_summary(row) for row in rows]
 

@@ -1,6 +1,6 @@
 """Messages that are written with a commit, and carried out after it at least once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -18,9 +18,9 @@ SELECT $1, topic, $3 FROM durable.subscriptions WHERE topic = $2
 _SUBSCRIBE = "INSERT INTO durable.subscriptions SELECT unnest($1::text[]) ON CONFLICT DO NOTHING"
 _TAKE = """
 WITH chosen AS MATERIALIZED (
-    SELECT o.id FROM unnest($1::text[]) AS t (topic) CROSS JOIN LATERAL (
+    SELECT o.id FROM unnest($1::text[], $4::integer[]) AS t (topic, room) CROSS JOIN LATERAL (
         SELECT id, due_at FROM durable.outbox WHERE topic = t.topic AND due_at <= durable.now()
-        ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED
+        ORDER BY due_at LIMIT t.room FOR UPDATE SKIP LOCKED
     ) o
     ORDER BY o.due_at LIMIT $2
 ), taken AS (
@@ -84,11 +84,10 @@ async def subscribe(db: Database, topics: Sequence[str]) -> None:
     await db.fetch(_SUBSCRIBE, topics)
 
 
-async def take(db: Database, topics: Sequence[str], most: int, seconds: float) -> list[Message]:
-    """Take due messages, which no one else is then given for `seconds`."""
-    return [
-        Message(*row) for row in await db.fetch(_TAKE, topics, most, timedelta(seconds=seconds))
-    ]
+async def take(db: Database, room: Mapping[str, int], most: int, seconds: float) -> list[Message]:
+    """Take due messages, up to each topic's `room`. No one else is given them for `seconds`."""
+    rows = await db.fetch(_TAKE, list(room), most, timedelta(seconds=seconds), list(room.values()))
+    return [Message(*row) for row in rows]
 
 
 async def postpone(db: Database, ids: Sequence[str], seconds: float, error: str | None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from durable.graph.validation.references import References
 from durable.graph.validation.sites import Config, Location
 from durable.graph.validation.survey import Survey
-from durable.graph.wording import show
+from durable.graph.wording import listed, show
 
 
 def check_subject_type(survey: Survey) -> None:
@@ -96,13 +96,28 @@ def _notify(references: References, config: Config) -> None:
 
 
 def _transition(references: References, config: Config) -> None:
-    references.subject("a transition", ())
-    lifecycles = references.survey.host.lifecycles
-    if config.get("lifecycle") is not None:
+    survey, named, name = references.survey, config.get("lifecycle"), config.get("transition")
+    subject = references.subject("a transition", ())
+    lifecycles = {
+        key: lifecycle.transitions
+        for key, lifecycle in survey.host.lifecycles.items()
+        if not subject or lifecycle.subject_type == survey.subject_type
+    }
+    if named is not None:
         _named(references, config, "lifecycle", lifecycles)
     elif not lifecycles:
-        message = "a transition needs a lifecycle. Register one with app.lifecycle."
+        message = "a transition needs a lifecycle of its subject. Register one with app.lifecycle."
         references.add("adapter_missing", [], message)
+    known = [move for key, moves in lifecycles.items() if named in (None, key) for move in moves]
+    if not (subject and known and isinstance(name, str)):
+        return
+    if name not in known:
+        hint = survey.report.suggest(name, known) or f" Use one of {listed(sorted(known))}."
+        message = f"there is no transition {show(name)}.{hint}"
+        references.add("invalid_config", ["transition"], message)
+    elif known.count(name) > 1:
+        message = f'several lifecycles have {show(name)}. Say which with "lifecycle".'
+        references.add("invalid_config", ["transition"], message)
 
 
 def _webhook(references: References, config: Config) -> None:

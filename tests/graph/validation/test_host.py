@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from durable.errors import InvalidGraph
 from durable.graph.builtins import config_template
-from durable.graph.shapes import HostShape, StepShape, SubjectShape
+from durable.graph.shapes import HostShape, LifecycleShape, StepShape, SubjectShape
 from durable.graph.triggers import parse_trigger
 from durable.graph.validation import validate_graph
 from durable.graph.validation.catalogue import BUILT_INS
@@ -44,7 +44,7 @@ HOST = HostShape(
     owner=TypeAdapter(Address),
     calendars=frozenset({"vienna"}),
     endpoints=frozenset({"erp"}),
-    lifecycles=frozenset({"payment"}),
+    lifecycles={"payment": LifecycleShape("expense", frozenset({"pay"}))},
     notifier=True,
     directory=True,
     authorizer=True,
