@@ -90,7 +90,7 @@ WITH taken AS MATERIALIZED (
     RETURNING event_id
 ), spent AS (
     DELETE FROM durable.events
-    WHERE id = ANY(ARRAY(SELECT event_id FROM delivered)) AND name || '' = '{TOUCH}'
+    WHERE id = ANY(ARRAY(SELECT event_id FROM delivered)) AND name || '' = $2
 )
 SELECT (SELECT count(*) FROM taken), count(locked), count(*) - count(locked) FROM tried
 """
@@ -211,7 +211,7 @@ async def signal(
 
 async def deliver(db: Database, most: int) -> Sweep:
     """Wake the instances that wait for up to `most` undelivered events."""
-    (row,) = await db.fetch(_DELIVER, most)
+    (row,) = await db.fetch(_DELIVER, most, TOUCH)
     return Sweep(*row)
 
 
