@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from durable.errors import UnknownDefinition as UnknownDefinition
     from durable.errors import UnknownInstance as UnknownInstance
     from durable.errors import UnknownSubject as UnknownSubject
+    from durable.graph.builder import Graph as Graph
     from durable.graph.calendars import Calendar as Calendar
     from durable.graph.failures import FailureCode as FailureCode
     from durable.graph.retries import RetryPolicy as RetryPolicy
@@ -93,6 +94,7 @@ _HOMES = {
     "Failure": "durable.machine.records",
     "FailureCode": "durable.graph.failures",
     "Finding": "durable.errors",
+    "Graph": "durable.graph.builder",
     "IdempotencyConflict": "durable.errors",
     "Instance": "durable.client.instance",
     "InstanceCancelled": "durable.errors",

@@ -19,6 +19,7 @@ COMMANDS = {
     "run": ("running:run", "Publish a graph, run it in this process, and print its result."),
     "validate": ("graphs:validate", "Check graphs, with no database."),
     "publish": ("graphs:publish", "Make a graph the current version of its definition."),
+    "catalogue": ("catalogue:catalogue", "Print the step types, or a JSON Schema of graphs."),
     "start": ("running:start", "Start an instance for the workers to run."),
     "emit": ("events:emit", "Send an event to the instances that wait for it."),
     "signal": ("events:signal", "Send an event to one instance."),

@@ -5,7 +5,6 @@ from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
 from durable import payloads
@@ -18,7 +17,7 @@ from durable.client.session import Session
 from durable.client.validating import validate
 from durable.errors import ConfigurationError, InvalidInput
 from durable.graph.durations import to_seconds
-from durable.graph.reading import checksum
+from durable.graph.reading import GraphLike, checksum
 from durable.runtime import tracing
 from durable.runtime.hosting import Hosted
 from durable.runtime.triggers.arming import rearm
@@ -97,7 +96,7 @@ class Client:
         return await schema.migrate(self._session.on_this_loop())
 
     async def publish(
-        self, key: str, graph: Mapping[str, Any] | Path, *, subject_type: str | None = None
+        self, key: str, graph: GraphLike, *, subject_type: str | None = None
     ) -> Version:
         """Validate a graph and make it the definition's current version.
 

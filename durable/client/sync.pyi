@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
 from durable.client.approvals import UserId
 from durable.client.arguments import SubjectLike
 from durable.client.description import Description
 from durable.client.searching import Page
+from durable.graph.reading import GraphLike
 from durable.machine.events import Event
 from durable.machine.step_runs import StepRun
 from durable.steps.app import App
@@ -40,7 +40,7 @@ class SyncClient:
     def close(self) -> None: ...
     def migrate(self) -> list[int]: ...
     def publish(
-        self, key: str, graph: Mapping[str, Any] | Path, *, subject_type: str | None = None
+        self, key: str, graph: GraphLike, *, subject_type: str | None = None
     ) -> Version: ...
     def start(
         self,

@@ -1,18 +1,16 @@
 """Validating a graph against an application, with no database."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 from durable.errors import InvalidGraph
-from durable.graph.reading import read_graph
+from durable.graph.reading import GraphLike, file_of, read_graph
 from durable.graph.validation import validate_graph
 from durable.payloads import Json
 from durable.steps.app import App
 
 
 def validate(
-    graph: Mapping[str, Any] | Path,
+    graph: GraphLike,
     app: App | None = None,
     *,
     subject_type: str | None = None,
@@ -29,6 +27,6 @@ def validate(
         host = app.registry.shape(definitions)
         validate_graph(document, app.shapes(), host=host, subject_type=subject_type)
     except InvalidGraph as error:
-        source = None if isinstance(graph, Mapping) else str(graph)
+        source = file_of(graph)
         raise InvalidGraph(error.findings, source) from None
     return document

@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, TypeAlias
 
 from durable.drawing.captions import caption
 from durable.errors import InvalidGraph
 from durable.graph.builtins.fans import children_of
 from durable.graph.model import Edge, GraphSpec, Node, salvage
-from durable.graph.reading import read_graph
+from durable.graph.reading import GraphLike, file_of, read_graph
 from durable.graph.report import Report
 from durable.payloads import Json
 
-Drawable: TypeAlias = GraphSpec | Mapping[str, Json] | Path
+Drawable: TypeAlias = "GraphSpec | GraphLike"
 Kind: TypeAlias = Literal[
     "trigger", "end", "failure", "restart", "choice", "loop", "data", "wait", "approval",
     "effect", "child", "fan", "step",
@@ -83,7 +82,7 @@ def figures_of(graph: Drawable) -> list[Figure]:
     try:
         return list(_figures(*_readable(document), (), None))
     except InvalidGraph as error:
-        source = None if isinstance(graph, Mapping) else str(graph)
+        source = file_of(graph)
         raise InvalidGraph(error.findings, source) from None
 
 

@@ -56,6 +56,8 @@ _SHORT = re.compile(
     ),
     re.ASCII,
 )
+PATTERNS = (_ISO.pattern, _SHORT.pattern, _BUSINESS.pattern)
+UNITS = (*_SECONDS_IN, *_BUSINESS_UNITS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,13 +208,12 @@ def _written(**amounts: str) -> str:
 
 def _from_amount_and_unit(raw: Mapping[Any, Any]) -> Duration:
     unit = raw.get("unit")
-    units = [*_SECONDS_IN, *_BUSINESS_UNITS]
     if raw.keys() - {"calendar"} != {"amount", "unit"}:
         raise InvalidInput(
             f'a duration has the keys "amount" and "unit", but this has {listed(raw) or "none"}.'
         )
-    if not isinstance(unit, str) or unit not in units:
-        hint = did_you_mean(str(unit), units) or f" Use one of {listed(units)}."
+    if not isinstance(unit, str) or unit not in UNITS:
+        hint = did_you_mean(str(unit), UNITS) or f" Use one of {listed(UNITS)}."
         raise InvalidInput(f"{show(unit)} is not a unit of time.{hint}")
     if (amount := as_number(raw["amount"])) is None:
         raise InvalidInput(f"a duration's amount must be a number, not {show(raw['amount'])}.")

@@ -65,6 +65,7 @@ _TYPES = {
     **dict.fromkeys(["object", "dict"], _OBJECT),
     **dict.fromkeys(["select", "enum", "any", "json"], _ANY),
 }
+TYPE_NAMES = tuple(_TYPES)
 
 
 def _known_type(name: str) -> str:

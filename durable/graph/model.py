@@ -82,7 +82,9 @@ class GraphSpec(Part):
     edges: tuple[Edge, ...]
 
 
-class _Document(Part):
+class Document(Part):
+    """A workflow of nodes and edges."""
+
     tag: Literal["durable.graph/v1", "roundly.workflows.graph/v1"] | None = Field(
         None, alias="schema"
     )
@@ -122,7 +124,7 @@ def parse_graph(document: Json) -> GraphSpec:
 
 def salvage(document: Json, report: Report) -> Salvage:
     """Read what can be read, and report the rest. Raises `InvalidGraph` if that is nothing."""
-    top = _read(_Document, document, report, None, ())
+    top = _read(Document, document, report, None, ())
     if top is None:
         raise InvalidGraph(report.findings)
     if (size := _count_nodes(top.nodes)) > limits.GRAPH_NODES:
@@ -204,7 +206,7 @@ def _read(
         errors = failure.errors(include_url=False)
     for error in errors:
         message = explain(error, _schema(model), refused={}, suggest=report.suggest)
-        if model is _Document and not error["loc"]:
+        if model is Document and not error["loc"]:
             message = f'a graph is an object with "nodes" and "edges", not {show(raw)}.'
         report.add("invalid_structure", node, (*at, *error["loc"]), message)
     if not isinstance(raw, dict):

@@ -5,29 +5,39 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from durable import limits
 from durable.errors import Finding, InvalidGraph, InvalidInput, LimitExceeded
 from durable.graph.wording import show
 from durable.payloads import Json, to_payload
 
+if TYPE_CHECKING:
+    from durable.graph.builder import Graph
+
+GraphLike: TypeAlias = "Mapping[str, Any] | Path | Graph"
+
 # Indentation and UTF-16 make a file larger than the document in it.
 _FILE_BYTES = 4 * limits.GRAPH_BYTES
 _TOKEN = re.compile(r'(?P<text>"(?:[^"\\]|\\.)*+")(?P<colon>\s*+:)?|[{}]|NaN|-?Infinity')
 
 
-def read_graph(source: Mapping[str, Any] | Path | str) -> dict[str, Json]:
+def read_graph(source: "GraphLike | str") -> dict[str, Json]:
     """Return a graph as a fresh, plain JSON document within the limits. A `str` is a file's path.
 
     Raises `InvalidGraph`, which names the file and, for bad JSON, the line.
     """
     if not isinstance(source, Path | str):
-        return _plain(source)
+        return _plain(source if isinstance(source, Mapping) else _built(source))
     try:
         return _plain(_parse(_load(source)))
     except InvalidGraph as error:
         raise InvalidGraph(error.findings, str(source)) from None
+
+
+def file_of(source: "GraphLike | str") -> str | None:
+    """Return the name of the file that a graph comes from, if it does, for messages."""
+    return str(source) if isinstance(source, Path | str) else None
 
 
 def checksum(document: Json) -> str:
@@ -55,6 +65,12 @@ def _too_large(found: str) -> NoReturn:
         f"{limits.GRAPH_BYTES:,} bytes and {limits.PAYLOAD_DEPTH} levels of nesting.",
         "graph_too_large",
     )
+
+
+def _built(source: object) -> object:
+    from durable.graph.builder import Graph
+
+    return source.to_json() if isinstance(source, Graph) else source
 
 
 def _plain(document: object) -> dict[str, Json]:

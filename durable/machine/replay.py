@@ -1,11 +1,10 @@
 """Folding a history, with no database and no application."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from durable.errors import InvalidGraph, ReplayMismatch
 from durable.graph.model import parse_graph
-from durable.graph.reading import read_graph
+from durable.graph.reading import GraphLike, read_graph
 from durable.graph.validation import validate_graph
 from durable.machine.events import Event, parse_events
 from durable.machine.interpreter import Interpreter
@@ -17,9 +16,7 @@ from durable.payloads import Json
 _UNRUNNABLE = {"duplicate_node", "dangling_edge", "trigger_count", "invalid_config"}
 
 
-def replay(
-    graph: Mapping[str, Json] | Path, history: Iterable[Event | Mapping[str, Json]]
-) -> State:
+def replay(graph: GraphLike, history: Iterable[Event | Mapping[str, Json]]) -> State:
     """Fold a history on the graph that it ran on, and return the state that the live run had.
 
     The state has `.status`, `.output`, `.failure`, `.node` and `.vars`. No handler is called.

@@ -108,6 +108,18 @@ class App(Registrations):
         """Describe every step type to the validator."""
         return {key: step_type.shape() for key, step_type in self._step_types.items()}
 
+    def catalogue(self) -> dict[str, Any]:
+        """Return the step types and all else that graphs may name, as JSON for a visual builder."""
+        from durable.steps.catalogue import catalogue
+
+        return catalogue(self.shapes(), self.registry)
+
+    def graph_schema(self) -> dict[str, Any]:
+        """Return the JSON Schema of this app's graphs, which gives an editor its completions."""
+        from durable.graph.describing.documents import graph_schema
+
+        return graph_schema(self.shapes())
+
     @asynccontextmanager
     async def dependencies(self) -> AsyncIterator[Any]:
         """Enter the lifespan, and yield what becomes `ctx.deps`."""
