@@ -1,4 +1,5 @@
 import ast
+import asyncio
 import gc
 import inspect
 import signal
@@ -23,6 +24,7 @@ from durable import (
 from durable.client.twins import twinned
 from tests.support import stubs
 from tests.support.graphs import chain, node, ref
+from tests.support.proxy import LossyProxy
 from tests.support.waiting import until
 
 ECHO = chain(node("keep", "set"), output=ref("input"))
@@ -157,17 +159,25 @@ async def test_closing_it_ends_the_waits_of_other_threads(sync):
 
 def test_parent_and_children_go_on_after_a_fork(script):
     process = script("""
+        import gc
+
+        def ask(sql):
+            return client._portal.call(lambda _: client._original._session.db.fetch(sql))
+
         before = client.start("echo", "before")
+        ((backend,),) = ask("SELECT pg_backend_pid()")
         for uses_it in (True, False):
             if os.fork() == 0:
                 if uses_it:
                     print(before.describe().input, client.run("echo", "child", inline=True))
+                gc.collect()
                 sys.exit()
             assert os.wait()[1] == 0
             print(client.start("echo", "parent").describe().input, flush=True)
+        print(len(ask(f"SELECT FROM pg_stat_activity WHERE pid = {backend}")))
     """)
     output, errors = process.communicate(timeout=60)
-    assert output.split() == ["before", "child", "parent", "parent"], errors
+    assert output.split() == ["before", "child", "parent", "parent", "1"], errors
     assert "Traceback" not in errors
 
 
@@ -193,3 +203,18 @@ def test_ctrl_c_interrupts_a_wait_and_the_program_ends_quietly(script):
     process.send_signal(signal.SIGINT)
     assert process.communicate(timeout=60) == ("running\n1\n", "")
     assert process.returncode == 0
+
+
+async def test_a_thread_that_outlives_the_main_one_can_still_connect(script, url, schema):
+    async with LossyProxy(url) as proxy:
+        by_name = proxy.url.replace("127.0.0.1", "localhost")
+        process = script(f"""
+            late = durable.SyncClient({by_name!r}, schema={schema!r})
+
+            def work():
+                threading.main_thread().join()
+                print(late.start("echo", "late").describe().input)
+
+            threading.Thread(target=work).start()
+        """)
+        assert await asyncio.to_thread(process.communicate, timeout=60) == ("late\n", "")
