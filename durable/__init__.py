@@ -8,17 +8,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from durable.bridges.holidays import public_holidays as public_holidays
     from durable.client.client import Client as Client
+    from durable.client.definitions import Definition as Definition
     from durable.client.description import Description as Description
     from durable.client.description import WaitingFor as WaitingFor
+    from durable.client.drafting import Draft as Draft
     from durable.client.instance import Instance as Instance
+    from durable.client.publishing import Version as Version
     from durable.client.searching import Page as Page
     from durable.client.sync import SyncClient as SyncClient
     from durable.client.sync import SyncInstance as SyncInstance
+    from durable.client.syncing import SyncedFile as SyncedFile
     from durable.client.validating import validate as validate
     from durable.errors import AlreadyDecided as AlreadyDecided
     from durable.errors import ApprovalClosed as ApprovalClosed
     from durable.errors import ConfigurationError as ConfigurationError
     from durable.errors import DatabaseUnavailable as DatabaseUnavailable
+    from durable.errors import DefinitionConflict as DefinitionConflict
     from durable.errors import DurableError as DurableError
     from durable.errors import Finding as Finding
     from durable.errors import IdempotencyConflict as IdempotencyConflict
@@ -29,6 +34,7 @@ if TYPE_CHECKING:
     from durable.errors import InvalidInput as InvalidInput
     from durable.errors import LeaseLost as LeaseLost
     from durable.errors import LimitExceeded as LimitExceeded
+    from durable.errors import NotAllowed as NotAllowed
     from durable.errors import NotAnApprover as NotAnApprover
     from durable.errors import NotRetryable as NotRetryable
     from durable.errors import ReplayMismatch as ReplayMismatch
@@ -39,9 +45,12 @@ if TYPE_CHECKING:
     from durable.errors import UnknownDefinition as UnknownDefinition
     from durable.errors import UnknownInstance as UnknownInstance
     from durable.errors import UnknownSubject as UnknownSubject
+    from durable.errors import UnknownVersion as UnknownVersion
     from durable.graph.builder import Graph as Graph
     from durable.graph.calendars import Calendar as Calendar
+    from durable.graph.diff import Diff as Diff
     from durable.graph.failures import FailureCode as FailureCode
+    from durable.graph.flags import Flag as Flag
     from durable.graph.retries import RetryPolicy as RetryPolicy
     from durable.graph.tally import ApprovalStage as ApprovalStage
     from durable.graph.tally import Approver as Approver
@@ -68,8 +77,10 @@ if TYPE_CHECKING:
     from durable.store.approval_requests import AuditAction as AuditAction
     from durable.store.approval_requests import AuditEntry as AuditEntry
     from durable.store.approval_requests import Decision as Decision
-    from durable.store.definitions import Version as Version
+    from durable.store.definitions import DefinitionSummary as DefinitionSummary
     from durable.store.instances import InstanceSummary as InstanceSummary
+    from durable.store.versions import NodeCounts as NodeCounts
+    from durable.store.versions import VersionSummary as VersionSummary
 
 _HOMES = {
     "AlreadyDecided": "durable.errors",
@@ -87,13 +98,19 @@ _HOMES = {
     "Context": "durable.steps.context",
     "DatabaseUnavailable": "durable.errors",
     "Decision": "durable.store.approval_requests",
+    "Definition": "durable.client.definitions",
+    "DefinitionConflict": "durable.errors",
+    "DefinitionSummary": "durable.store.definitions",
     "Description": "durable.client.description",
+    "Diff": "durable.graph.diff",
     "Done": "durable.steps.results",
+    "Draft": "durable.client.drafting",
     "DurableError": "durable.errors",
     "Fail": "durable.steps.results",
     "Failure": "durable.machine.records",
     "FailureCode": "durable.graph.failures",
     "Finding": "durable.errors",
+    "Flag": "durable.graph.flags",
     "Graph": "durable.graph.builder",
     "IdempotencyConflict": "durable.errors",
     "Instance": "durable.client.instance",
@@ -107,6 +124,8 @@ _HOMES = {
     "LifecycleEvent": "durable.steps.announcements",
     "LimitExceeded": "durable.errors",
     "Listen": "durable.steps.results",
+    "NodeCounts": "durable.store.versions",
+    "NotAllowed": "durable.errors",
     "NotAnApprover": "durable.errors",
     "NotRetryable": "durable.errors",
     "Notification": "durable.steps.notifications",
@@ -126,11 +145,14 @@ _HOMES = {
     "Subject": "durable.machine.records",
     "SyncClient": "durable.client.sync",
     "SyncInstance": "durable.client.sync",
+    "SyncedFile": "durable.client.syncing",
     "UnknownApproval": "durable.errors",
     "UnknownDefinition": "durable.errors",
     "UnknownInstance": "durable.errors",
     "UnknownSubject": "durable.errors",
-    "Version": "durable.store.definitions",
+    "UnknownVersion": "durable.errors",
+    "Version": "durable.client.publishing",
+    "VersionSummary": "durable.store.versions",
     "Wait": "durable.steps.results",
     "WaitingFor": "durable.client.description",
     "public_holidays": "durable.bridges.holidays",

@@ -62,7 +62,15 @@ class InvalidGraph(DurableError):
 
 
 class UnknownDefinition(DurableError, LookupError):
-    """No active definition has this key."""
+    """No definition has this key, or for a start no active one."""
+
+
+class UnknownVersion(DurableError, LookupError):
+    """The definition has no version of this number, or no draft."""
+
+
+class DefinitionConflict(DurableError):
+    """The key is taken, or the draft has changed since the caller read it. Nothing was stored."""
 
 
 class UnknownInstance(DurableError, LookupError):
@@ -71,6 +79,10 @@ class UnknownInstance(DurableError, LookupError):
 
 class UnknownSubject(DurableError, LookupError):
     """No record of this subject type has this id, or none that this client's owner may see."""
+
+
+class NotAllowed(DurableError):
+    """The call is the application's to make, and this client is confined to an owner."""
 
 
 class IdempotencyConflict(DurableError):

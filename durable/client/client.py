@@ -11,22 +11,22 @@ from durable import payloads
 from durable.client import searching, sending
 from durable.client.approvals import Approvals
 from durable.client.arguments import SubjectLike, check_owner, check_subject, check_terms
+from durable.client.definitions import Definitions
 from durable.client.inline import Inline, inline_engine
 from durable.client.instance import Instance, check_instance_id
+from durable.client.owners import Owners
+from durable.client.publishing import Publisher, Version
 from durable.client.session import Session
-from durable.client.validating import validate
 from durable.errors import ConfigurationError, InvalidInput
 from durable.graph.durations import to_seconds
-from durable.graph.reading import GraphLike, checksum
+from durable.graph.reading import GraphLike
 from durable.runtime import tracing
 from durable.runtime.hosting import Hosted
-from durable.runtime.triggers.arming import rearm
 from durable.steps.annotations import adapter_for
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
-from durable.store import definitions, events, schema
+from durable.store import events, schema
 from durable.store.database import Connection
-from durable.store.definitions import Version
 from durable.store.hints import Hint
 from durable.store.instances import InstanceSummary
 from durable.store.location import locate
@@ -64,6 +64,16 @@ class Client:
     def approvals(self) -> Approvals:
         """Each user's pending requests, deciding them, and their audit trails."""
         return Approvals(self._session, self._owner)
+
+    @property
+    def definitions(self) -> Definitions:
+        """Drafts, versions, retiring, diffs, templates and syncing."""
+        return Definitions(self._publisher())
+
+    @property
+    def owners(self) -> Owners:
+        """Pausing, exporting and erasing tenants."""
+        return Owners(self._session, self._owner)
 
     def for_owner(self, owner: str) -> "Client":
         """Return a client to which whatever belongs to another tenant does not exist.
@@ -103,13 +113,7 @@ class Client:
         An unchanged graph makes no new version. Live instances stay on the one they started
         with. Raises `InvalidGraph`, with every finding.
         """
-        payloads.check_name(key, "The definition's key")
-        db = await self._session.ready()
-        startable = await definitions.active_keys(db, self._owner, None) | {key: subject_type}
-        document = validate(graph, self.app, subject_type=subject_type, definitions=startable)
-        return await definitions.publish(
-            db, self._owner, key, document, checksum(document), subject_type, rearm
-        )
+        return await self._publisher().publish(key, graph, subject_type)
 
     async def start(
         self,
@@ -297,6 +301,9 @@ class Client:
             limit=limit,
             cursor=cursor,
         )
+
+    def _publisher(self) -> Publisher:
+        return Publisher(self._session, self.app, self._owner)
 
     async def _start(
         self,

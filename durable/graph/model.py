@@ -124,7 +124,7 @@ def parse_graph(document: Json) -> GraphSpec:
 
 def salvage(document: Json, report: Report) -> Salvage:
     """Read what can be read, and report the rest. Raises `InvalidGraph` if that is nothing."""
-    top = _read(Document, document, report, None, ())
+    top = read_part(Document, document, report, None, ())
     if top is None:
         raise InvalidGraph(report.findings)
     if (size := _count_nodes(top.nodes)) > limits.GRAPH_NODES:
@@ -134,7 +134,7 @@ def salvage(document: Json, report: Report) -> Salvage:
         )
         report.add("graph_too_large", None, ("nodes",), message)
         raise InvalidGraph(report.findings)
-    graph = Salvage(_read(Settings, top.settings, report, None, ("settings",)) or Settings())
+    graph = Salvage(read_part(Settings, top.settings, report, None, ("settings",)) or Settings())
     for index, raw in enumerate(top.nodes):
         _add_node(graph, index, raw, report)
     for index, raw in enumerate(top.edges):
@@ -159,7 +159,7 @@ def _count_nodes(nodes: list[Json]) -> int:
 
 def _add_node(graph: Salvage, index: int, raw: Json, report: Report) -> None:
     name = _text(raw, "id")
-    node = _read(Node, raw, report, name, ("nodes", index) if name is None else ())
+    node = read_part(Node, raw, report, name, ("nodes", index) if name is None else ())
     if name is None:
         graph.whole = False
     elif name in graph.nodes:
@@ -173,7 +173,7 @@ def _add_node(graph: Salvage, index: int, raw: Json, report: Report) -> None:
 
 def _add_edge(graph: Salvage, index: int, raw: Json, report: Report) -> None:
     reported = len(report.findings)
-    edge = _read(Edge, raw, report, None, ("edges", index))
+    edge = read_part(Edge, raw, report, None, ("edges", index))
     if len(report.findings) > reported:
         graph.unsure.update([source] if (source := _text(raw, "from")) else graph.nodes)
     if edge is None:
@@ -196,7 +196,7 @@ def _add_edge(graph: Salvage, index: int, raw: Json, report: Report) -> None:
 _P = TypeVar("_P", bound=Part)
 
 
-def _read(
+def read_part(
     model: type[_P], raw: Json, report: Report, node: str | None, at: tuple[str | int, ...]
 ) -> _P | None:
     """Validate `raw`. If that fails, report why and try again without the keys at fault."""

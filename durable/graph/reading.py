@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -29,15 +30,27 @@ def read_graph(source: "GraphLike | str") -> dict[str, Json]:
     """
     if not isinstance(source, Path | str):
         return _plain(source if isinstance(source, Mapping) else _built(source))
-    try:
-        return _plain(_parse(_load(source)))
-    except InvalidGraph as error:
-        raise InvalidGraph(error.findings, str(source)) from None
+    with naming(source):
+        return _plain(read_file(source))
+
+
+def read_file(path: Path | str) -> Mapping[str, Json]:
+    """Return the object in a JSON file, as yet unchecked against the limits for a graph."""
+    return _an_object(_parse(_load(path)))
 
 
 def file_of(source: "GraphLike | str") -> str | None:
     """Return the name of the file that a graph comes from, if it does, for messages."""
     return str(source) if isinstance(source, Path | str) else None
+
+
+@contextmanager
+def naming(source: "GraphLike | str") -> Iterator[None]:
+    """Have an `InvalidGraph` name the file that its graph comes from."""
+    try:
+        yield
+    except InvalidGraph as error:
+        raise InvalidGraph(error.findings, file_of(source)) from None
 
 
 def checksum(document: Json) -> str:
@@ -73,10 +86,14 @@ def _built(source: object) -> object:
     return source.to_json() if isinstance(source, Graph) else source
 
 
-def _plain(document: object) -> dict[str, Json]:
+def _an_object(document: object) -> Mapping[str, Json]:
     if not isinstance(document, Mapping):
         _refuse(f'a graph is an object with "nodes" and "edges", not {show(document)}.')
-    nodes = document.get("nodes")
+    return document
+
+
+def _plain(document: object) -> dict[str, Json]:
+    nodes = _an_object(document).get("nodes")
     if isinstance(nodes, list | tuple) and len(nodes) > limits.GRAPH_NODES:
         _too_large(f"the graph has {len(nodes):,} nodes")
     try:

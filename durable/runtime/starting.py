@@ -74,6 +74,9 @@ class Starter:
         """Return the version that a start would use now, or raise `UnknownDefinition`."""
         version_id = await definitions.current_version(self._db, owner, key, conn)
         if version_id is None:
+            if idle := await definitions.find(self._db, owner, key, conn):
+                remedy = "Activate it" if idle.summary.status == "retired" else "Publish its draft"
+                raise UnknownDefinition(f'The definition "{key}" is not active. {remedy} first.')
             known = await definitions.active_keys(self._db, owner, conn)
             raise UnknownDefinition(
                 f'No active definition has the key "{key}".{did_you_mean(key, known)} '

@@ -1,22 +1,45 @@
-"""Definitions and their immutable versions."""
+"""Definitions: finding them, changing their status, and making a version current."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, TypeAlias
 
 from durable import payloads
+from durable.graph.templates import Heading
 from durable.payloads import Json
-from durable.store.database import Connection, Database
+from durable.store.database import Connection, Database, Row
 
-# The update changes nothing, but it locks the row, so that publishers take turns.
-_LOCK_DEFINITION = """
-INSERT INTO durable.definitions AS d (owner, key, status) VALUES ($1, $2, 'active')
-ON CONFLICT (owner, key) DO UPDATE SET status = d.status
-RETURNING id, version_id
+DefinitionStatus: TypeAlias = Literal["draft", "active", "retired"]
+
+# The application's drafts are its own business, so to an owner they do not exist.
+_SELECT = """
+SELECT d.key, nullif(d.owner, ''), d.status, d.name, d.description,
+       CASE WHEN v.id IS NULL THEN draft.subject_type ELSE v.subject_type END, v.number,
+       draft.definition_id IS NOT NULL, d.created_at, d.id, d.version_id, v.checksum
+FROM durable.definitions d
+LEFT JOIN durable.versions v ON v.id = d.version_id
+LEFT JOIN durable.drafts draft ON draft.definition_id = d.id AND $1::text IN (d.owner, '')
 """
-_SAME_VERSION = """
-SELECT id, number FROM durable.versions
-WHERE id = $1 AND checksum = $2 AND subject_type IS NOT DISTINCT FROM $3
+_SEEN = "d.owner IN ($1, '') AND (d.owner = $1 OR d.version_id IS NOT NULL)"
+_FIND = f"{_SELECT} WHERE d.key = $2 AND {_SEEN} ORDER BY d.owner DESC LIMIT 1"
+_PAGE = """
+($2::text IS NULL OR d.status = $2) AND (d.key, d.owner) > ($3, $4) ORDER BY d.key, d.owner LIMIT $5
 """
+_PAGE_OF_ALL = f"{_SELECT} WHERE {_PAGE}"
+_PAGE_OF_OWNER = f"""
+{_SELECT} WHERE {_SEEN}
+AND (d.owner = $1 OR NOT EXISTS (SELECT FROM durable.definitions WHERE key = d.key AND owner = $1))
+AND {_PAGE}
+"""
+_LOCK = "SELECT 1 FROM durable.definitions WHERE owner = $1 AND key = $2 FOR NO KEY UPDATE"
+_LOCK_OR_ADD = """
+INSERT INTO durable.definitions AS d (owner, key, status, name, description)
+VALUES ($1, $2, 'draft', $3, $4)
+ON CONFLICT (owner, key) DO UPDATE
+SET name = coalesce($3, d.name), description = coalesce($4, d.description)
+"""
+_SET_STATUS = "UPDATE durable.definitions SET status = $2 WHERE id = $1"
+# A retired definition stays so: a deployment that publishes everything must not undo that.
 _ADD_VERSION = """
 WITH superseded AS (
     UPDATE durable.versions SET status = 'superseded'
@@ -27,9 +50,12 @@ WITH superseded AS (
     FROM durable.versions WHERE definition_id = $1
     RETURNING id, number
 ), current AS (
-    UPDATE durable.definitions SET version_id = (SELECT id FROM added) WHERE id = $1
+    UPDATE durable.definitions SET
+        version_id = (SELECT id FROM added),
+        status = CASE status WHEN 'draft' THEN 'active' ELSE status END
+    WHERE id = $1
 )
-SELECT id, number FROM added
+SELECT number FROM added
 """
 CURRENT = """
 SELECT version_id FROM durable.definitions
@@ -53,40 +79,68 @@ WHERE v.id = $1::text::bigint
 
 
 @dataclass(frozen=True, slots=True)
-class Version:
-    """A published graph. `created` is false if publishing found it already current."""
+class DefinitionSummary:
+    """One line of a list of definitions. `version` is the current one's number."""
 
     key: str
-    number: int
-    checksum: str
-    created: bool
+    owner: str | None
+    status: DefinitionStatus
+    name: str | None
+    description: str | None
+    subject_type: str | None
+    version: int | None
+    has_draft: bool
+    created_at: datetime
 
 
-async def publish(
-    db: Database,
-    owner: str,
-    key: str,
-    graph: Json,
-    checksum: str,
-    subject_type: str | None,
-    rearm: Callable[[Database, Connection, int], Awaitable[None]],
-) -> Version:
-    """Make a graph the definition's current version, unless it already is."""
-    async with db.transaction() as conn:
-        (definition,) = await db.fetch(_LOCK_DEFINITION, owner, key, conn=conn)
-        same = await db.fetch(
-            _SAME_VERSION, definition["version_id"], checksum, subject_type, conn=conn
-        )
-        (version,) = same or await db.fetch(
-            _ADD_VERSION,
-            definition["id"],
-            payloads.encode(graph),
-            checksum,
-            subject_type,
-            conn=conn,
-        )
-        await rearm(db, conn, definition["id"])
-    return Version(key, version["number"], checksum, created=not same)
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A definition as one owner sees it. `checksum` is that of its current version."""
+
+    summary: DefinitionSummary
+    id: int
+    version_id: int | None
+    checksum: str | None
+
+
+async def find(db: Database, owner: str, key: str, conn: "Connection | None") -> Stored | None:
+    """Return an owner's definition, or else the application's."""
+    rows = await db.fetch(_FIND, owner, key, conn=conn)
+    return _stored(rows[0]) if rows else None
+
+
+async def page(
+    db: Database, owner: str, status: str | None, after: tuple[str, str], most: int
+) -> list[DefinitionSummary]:
+    """List by key and owner what an owner sees, or with "" the definitions of all."""
+    rows = await db.fetch(_PAGE_OF_OWNER if owner else _PAGE_OF_ALL, owner, status, *after, most)
+    return [_stored(row).summary for row in rows]
+
+
+async def lock(db: Database, owner: str, key: str, conn: Connection) -> Stored | None:
+    """Lock an owner's own definition until the transaction ends, so that its editors take turns."""
+    locked = await db.fetch(_LOCK, owner, key, conn=conn)
+    return await find(db, owner, key, conn) if locked else None
+
+
+async def lock_or_add(db: Database, owner: str, heading: Heading, conn: Connection) -> Stored:
+    """Lock a definition, adding it if need be, and store any name and description."""
+    await db.fetch(_LOCK_OR_ADD, owner, heading.key, heading.name, heading.description, conn=conn)
+    return _stored((await db.fetch(_FIND, owner, heading.key, conn=conn))[0])
+
+
+async def set_status(db: Database, id: int, status: DefinitionStatus, conn: Connection) -> None:
+    """Retire or activate a definition."""
+    await db.fetch(_SET_STATUS, id, status, conn=conn)
+
+
+async def add_version(
+    db: Database, id: int, graph: Json, checksum: str, subject_type: str | None, conn: Connection
+) -> int:
+    """Make a graph the current version of a locked definition, and return its number."""
+    text = payloads.encode(graph)
+    number: int = (await db.fetch(_ADD_VERSION, id, text, checksum, subject_type, conn=conn))[0][0]
+    return number
 
 
 async def current_version(
@@ -113,3 +167,8 @@ async def load_version(
     """Return a version's definition key, number, subject type and graph."""
     ((key, number, subject_type, graph),) = await db.fetch(_LOAD, str(version_id), conn=conn)
     return key, number, subject_type, payloads.decode(graph)
+
+
+def _stored(row: Row) -> Stored:
+    *summary, id, version_id, checksum = row
+    return Stored(DefinitionSummary(*summary), id, version_id, checksum)
