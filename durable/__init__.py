@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from durable.steps.app import App as App
     from durable.steps.context import Context as Context
     from durable.steps.notifications import Notification as Notification
+    from durable.steps.quotas import Rate as Rate
     from durable.steps.results import Done as Done
     from durable.steps.results import Fail as Fail
     from durable.steps.results import Listen as Listen
@@ -130,6 +131,7 @@ _HOMES = {
     "NotRetryable": "durable.errors",
     "Notification": "durable.steps.notifications",
     "Page": "durable.client.searching",
+    "Rate": "durable.steps.quotas",
     "ReplayMismatch": "durable.errors",
     "ResultMismatch": "durable.errors",
     "ResultTimeout": "durable.errors",

@@ -1,10 +1,14 @@
 """Checking the arguments that several calls share."""
 
+from datetime import UTC, datetime
 from typing import TypeAlias
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from durable import payloads
 from durable.errors import InvalidInput
+from durable.graph.calendars import Almanac
+from durable.graph.durations import parse_duration
 from durable.machine.records import Subject
 from durable.store.starts import Terms
 
@@ -19,6 +23,17 @@ def check_terms(owner: str, key: str, priority: int, by: str | int | None) -> Te
         raise InvalidInput(f"priority must be a 32-bit integer, not {priority!r:.60}.")
     definition = payloads.check_name(key, "The definition's key")
     return Terms(owner, owner, definition, priority, payloads.check_id(by, "by"))
+
+
+def check_delay(delay: object, now: datetime) -> datetime | None:
+    """Return when a start falls due, or None if it is due already."""
+    if not isinstance(delay, datetime):
+        due_at = Almanac(ZoneInfo("UTC"), None, {}).after(parse_duration(delay), now)
+    elif delay.tzinfo:
+        due_at = delay.astimezone(UTC)
+    else:
+        raise InvalidInput(f"delay must be a duration or a datetime with a time zone, not {delay}.")
+    return due_at if due_at > now else None
 
 
 def check_subject(subject: object) -> Subject | None:

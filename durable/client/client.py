@@ -10,7 +10,13 @@ from typing import Any, Self, TypeVar, overload
 from durable import payloads
 from durable.client import searching, sending
 from durable.client.approvals import Approvals
-from durable.client.arguments import SubjectLike, check_owner, check_subject, check_terms
+from durable.client.arguments import (
+    SubjectLike,
+    check_delay,
+    check_owner,
+    check_subject,
+    check_terms,
+)
 from durable.client.definitions import Definitions
 from durable.client.inline import Inline, inline_engine
 from durable.client.instance import Instance, check_instance_id
@@ -25,7 +31,7 @@ from durable.runtime.hosting import Hosted
 from durable.steps.annotations import adapter_for
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
-from durable.store import events, schema
+from durable.store import events, queue, schema
 from durable.store.database import Connection
 from durable.store.hints import Hint
 from durable.store.instances import InstanceSummary
@@ -124,16 +130,18 @@ class Client:
         subject: SubjectLike | None = None,
         by: str | None = None,
         priority: int = 0,
+        delay: DurationLike | datetime | None = None,
         conn: "Connection | None" = None,
     ) -> Instance:
         """Start the current version of a definition.
 
         A repeated `idempotency_key` returns the first instance, or raises `IdempotencyConflict`
         if the input differs. `subject` is the `(type, id)` of the record that it is about, and `by`
-        the id of the user who starts it. A higher `priority` is claimed sooner. With `conn`, the
-        start commits or rolls back with the caller's transaction.
+        the id of the user who starts it. A higher `priority` is claimed sooner. `delay` is a
+        duration or an instant before which no step runs. With `conn`, the start commits or rolls
+        back with the caller's transaction.
         """
-        terms = check_terms(self._owner, key, priority, by)
+        terms = await self._delayed(check_terms(self._owner, key, priority, by), delay)
         return await self._start(terms, input, idempotency_key, subject, conn)
 
     async def start_many(
@@ -143,10 +151,11 @@ class Client:
         *,
         by: str | None = None,
         priority: int = 0,
+        delay: DurationLike | datetime | None = None,
         conn: "Connection | None" = None,
     ) -> list[Instance]:
         """Start one instance for each input, all or none, and return them in the same order."""
-        terms = check_terms(self._owner, key, priority, by)
+        terms = await self._delayed(check_terms(self._owner, key, priority, by), delay)
         if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
             raise InvalidInput("start_many takes a list of inputs. For one input, use start.")
         checked = [payloads.to_payload(item, f"inputs[{i}]") for i, item in enumerate(inputs)]
@@ -304,6 +313,12 @@ class Client:
 
     def _publisher(self) -> Publisher:
         return Publisher(self._session, self.app, self._owner)
+
+    async def _delayed(self, terms: Terms, delay: object) -> Terms:
+        if delay is None:
+            return terms
+        now = await queue.now(await self._session.ready())
+        return replace(terms, due_at=check_delay(delay, now))
 
     async def _start(
         self,

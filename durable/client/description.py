@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from durable.machine import waking
 from durable.machine.interpreter import Interpreter
 from durable.machine.records import Failure, SignalKind, Status, Subject
-from durable.machine.state import Stage
+from durable.machine.state import Stage, State
 from durable.payloads import Json
 from durable.runtime.programs import Compiled
 from durable.steps.builtin import BUILT_IN
 from durable.steps.subjects import subject_lane
+from durable.store import fans
 from durable.store.instances import Standing
 
 _OVERDUE = timedelta(seconds=5)
@@ -29,7 +31,9 @@ class WaitingFor:
             return f"the {self.kind} at {self.due_at.isoformat(timespec='seconds')}"
         if self.event is None:
             return "its condition"
-        if self.event.startswith("durable."):  # The engine's own: an approval, or a child.
+        if self.event == fans.SETTLED:
+            return "its children"
+        if self.event.startswith("durable."):  # The engine's own, such as an approval.
             return f"the {self.event.removeprefix('durable.').split()[0]} {self.correlation}"
         address = "" if self.correlation is None else f' with correlation "{self.correlation}"'
         return f'the event "{self.event}"{address}'
@@ -67,6 +71,7 @@ def describe(
     """Put together an instance's state and its place in the queue."""
     state = interpreter.state
     ended = state.stage is Stage.ENDED
+    status = state.status if ended else _live_status(state, standing)
     waiting_for = _waiting_for(interpreter) if state.status is Status.WAITING else []
     return Description(
         id=state.instance_id,
@@ -76,7 +81,7 @@ def describe(
         subject=state.subject,
         started_by=state.by,
         parent_id=parent_id,
-        status=state.status,
+        status=status,
         node=state.node,
         input=state.input,
         vars=state.vars,
@@ -90,6 +95,14 @@ def describe(
     )
 
 
+def _live_status(state: State, standing: Standing) -> Status:
+    # A pause or a resume counts from when it is asked for, though a worker may have yet to see it.
+    if standing.paused:
+        return Status.PAUSED
+    waiting = standing.gated or state.stage in (Stage.PARKED, Stage.BACKING_OFF)
+    return Status.WAITING if waiting else Status.RUNNING
+
+
 def _waiting_for(interpreter: Interpreter) -> list[WaitingFor]:
     state = interpreter.state
     parking = state.work.parking if state.work and state.stage is Stage.PARKED else None
@@ -97,7 +110,7 @@ def _waiting_for(interpreter: Interpreter) -> list[WaitingFor]:
     return [
         *(WaitingFor(SignalKind.EVENT, on.event, on.correlation) for on in listeners),
         *([WaitingFor(SignalKind.CONDITION)] if parking and parking.condition is not None else []),
-        *(WaitingFor(alarm.kind, due_at=alarm.due_at) for alarm in interpreter.alarms()),
+        *(WaitingFor(alarm.kind, due_at=alarm.due_at) for alarm in waking.alarms(state)),
     ]
 
 
@@ -106,8 +119,14 @@ def _why(interpreter: Interpreter, standing: Standing, waiting_for: list[Waiting
     if standing.held and standing.worker is None:
         return "Its worker has stopped renewing its lease. The next live worker will take it over."
     if standing.paused:
+        return "It is paused. Resume it to go on."
+    if standing.owner_paused:
         return f'Its owner "{state.owner}" is paused.'
-    if standing.ready:
+    if standing.gated and state.started_at > standing.now:
+        return f"It is due to start at {state.started_at.isoformat(timespec='seconds')}."
+    if standing.gated and interpreter.program.concurrency:
+        return "It is waiting for its turn under settings.concurrency."
+    if standing.ready or standing.gated:
         step_type = interpreter.handler_type()
         if step_type and step_type not in BUILT_IN and step_type not in standing.served:
             return f'No live worker serves the step type "{step_type}". Start one that does.'
@@ -121,7 +140,7 @@ def _why(interpreter: Interpreter, standing: Standing, waiting_for: list[Waiting
             return (
                 f'No live worker has the subject type "{state.subject.type}". Start one that has.'
             )
-        return "It is queued for a free worker."
+        return "It is queued for a free worker, or for room under its step type's limits."
     if not waiting_for:
         return None
     why = f"It is waiting for {', or '.join(map(str, waiting_for))}."

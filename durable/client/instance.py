@@ -22,7 +22,7 @@ from durable.machine.events import Event
 from durable.machine.records import Status
 from durable.machine.replay import fold
 from durable.machine.step_runs import StepRun, step_runs
-from durable.runtime import interventions, tracing
+from durable.runtime import tracing
 from durable.runtime.programs import Compiled
 from durable.steps.annotations import adapter_for, explain
 from durable.steps.results import DurationLike
@@ -127,40 +127,69 @@ class Instance:
             raise InstanceEnded(f'Instance {self.id} has ended ({status}), so it missed "{event}".')
         self._session.hint(Hint.EVENTS, conn=conn)
 
-    async def cancel(self, reason: str | None = None) -> bool:
-        """Interrupt the running step, run its clean-up, and end the instance as cancelled.
+    async def cancel(self, reason: str | None = None, *, by: str | None = None) -> bool:
+        """Interrupt the running step, clean up, compensate, and end the instance as cancelled.
 
         This returns once the request is stored; a worker carries it out. Returns False, and
-        changes nothing, if the instance had already ended.
+        changes nothing, if the instance had already ended. Here and below, `by` is the id of the
+        user who asked, for the history.
         """
-        text = payloads.encode(None if reason is None else payloads.storable(str(reason)))
-        if not await queue.request_cancel(await self._ready(), self.id, text):
-            await self._session.results.peek(self.id)
-            return False
-        self._session.hint(Hint.WORK)
-        self._session.hint(Hint.HELD)
-        return True
+        why = None if reason is None else payloads.storable(str(reason))
+        asked = queue.Cancellation(why, payloads.check_id(by, "by"))
+        return await self._done(await queue.request_cancel(await self._ready(), [self.id], asked))
 
-    async def terminate(self) -> bool:
-        """End the instance at once as cancelled, with no clean-up. False if it had ended."""
-        session = self._session
-        if not await interventions.terminate(await self._ready(), session.programs, self.id):
-            await session.results.peek(self.id)
-            return False
-        for hint in (Hint.HELD, Hint.WORK, Hint.EVENTS, Hint.OUTBOX):
-            session.hint(hint)
-        session.hint(Hint.ENDED, self.id)
-        return True
+    async def terminate(self, *, by: str | None = None) -> bool:
+        """End the instance at once as cancelled, with no clean-up and no compensation.
 
-    async def retry(self) -> None:
+        The children that it waits for are cancelled. Returns False if it had already ended.
+        """
+        await self._ready()
+        ended = await self._session.interventions.terminate(self.id, payloads.check_id(by, "by"))
+        for hint in (Hint.FANS, Hint.OUTBOX):
+            self._session.hint(hint)
+        self._session.hint(Hint.ENDED, self.id)
+        return await self._done(ended)
+
+    async def pause(self, *, by: str | None = None) -> bool:
+        """Start no further step until `resume`. One that is running finishes, and children go on.
+
+        Events are kept, and deadlines that pass take effect on resuming. Returns False if it was
+        paused already, or is being cancelled. Raises `InstanceEnded` if it is too late.
+        """
+        return await self._set_paused(True, by)
+
+    async def resume(self, *, by: str | None = None) -> bool:
+        """End a pause. Returns False if there was none, and raises `InstanceEnded` if too late."""
+        return await self._set_paused(False, by)
+
+    async def retry(self, *, by: str | None = None) -> None:
         """Run the failed visit again, with the same idempotency key and a fresh retry budget.
 
-        Raises `NotRetryable` unless the instance has failed in a step.
+        Once compensation has begun, only a compensation that failed can be retried. Raises
+        `NotRetryable` if there is nothing to run again.
         """
-        db = await self._ready()
-        await self._session.results.peek(self.id)
-        await interventions.retry(db, self._session.programs, self.id)
-        self._session.hint(Hint.WORK)
+        await self._ready()
+        ending = await self._session.results.peek(self.id)
+        failure = ending.failure if ending else None
+        await self._session.interventions.retry(self.id, failure, payloads.check_id(by, "by"))
+        await self._done(True)
+
+    async def _set_paused(self, paused: bool, by: str | None) -> bool:
+        await self._ready()
+        by = payloads.check_id(by, "by")
+        changed = await self._session.interventions.set_paused(self.id, paused, by)
+        if not await self._done(changed is not None):
+            raise InstanceEnded(f"Instance {self.id} has ended.")
+        return bool(changed)
+
+    async def _done(self, was_live: object) -> bool:
+        """Tell the workers of a change. With none, raise `UnknownInstance` if that is why."""
+        if not was_live:
+            await self._session.results.peek(self.id)
+            return False
+        for hint in (Hint.WORK, Hint.HELD, Hint.ADMISSIONS):
+            self._session.hint(hint)
+        return True
 
     async def _ready(self, conn: "Connection | None" = None) -> Database:
         """Every call begins here. An instance never changes hands, so one check is enough."""

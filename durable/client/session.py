@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from durable.client.results import Results
 from durable.errors import ConfigurationError
 from durable.runtime.hosting import Hosted
+from durable.runtime.interventions import Interventions
 from durable.runtime.programs import Programs
 from durable.runtime.starting import Starter
 from durable.steps.app import App
@@ -33,7 +34,8 @@ class Session:
     def _make_parts(self) -> None:
         self.db = Database(self._location)
         self.programs = Programs(self.db)
-        self.starter = Starter(self.db, self.programs, self.registry)
+        self.starter = Starter(self.db, self.programs, self.registry, self.hint)
+        self.interventions = Interventions(self.db, self.programs)
         self.results = Results(self.db)
         self.inline: Hosted[Inline] | None = None
         self._hints = HintSender(self.db)

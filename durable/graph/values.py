@@ -1,7 +1,7 @@
 """Config values: literals, and the `ref`, `format`, `relative` and `literal` forms at any depth."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias
 
 from pydantic_core import to_json
@@ -43,6 +43,19 @@ def form_of(raw: Json) -> Form | None:
     if isinstance(raw.get("format"), str):
         return "format"
     return "relative" if "relative" in raw else "literal" if "literal" in raw else None
+
+
+def paths_in(raw: Json) -> Iterator[DataPath]:
+    """Yield every path that a well-formed value may read."""
+    match form_of(raw):
+        case "ref":
+            yield parse_path(raw["ref"])
+            yield from paths_in(raw.get("default"))
+        case "format":
+            yield from (part for part in parse_format(raw["format"]) if not isinstance(part, str))
+        case "relative" | None if isinstance(raw, dict | list):
+            for item in raw.values() if isinstance(raw, dict) else raw:
+                yield from paths_in(item)
 
 
 def parse_format(template: str) -> list[str | DataPath]:

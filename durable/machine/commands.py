@@ -21,6 +21,11 @@ class Read:
 
 
 @dataclass(frozen=True, slots=True)
+class Refold:
+    """The snapshot left out the visits that must now be undone. Fold the whole history instead."""
+
+
+@dataclass(frozen=True, slots=True)
 class Execute:
     """Run the attempt that `state.work` describes, and answer with its report.
 
@@ -50,9 +55,9 @@ class Sleep:
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    """Commit this ending, with the event `Ended`."""
+    """Commit this ending, with the event `Ended`; or restart, or answer with `StepFailed`."""
 
     ending: Ending
 
 
-Command: TypeAlias = Read | Execute | Sleep | Finish
+Command: TypeAlias = Read | Refold | Execute | Sleep | Finish

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from durable.errors import ReplayMismatch
 from durable.graph.retries import Policy
-from durable.machine.records import Failure, Parking, SignalKind, Subject
+from durable.machine.records import Failure, Origin, Parking, SignalKind, Subject
 from durable.payloads import Json
 
 SEMANTICS = 1
@@ -33,6 +33,7 @@ class Started:
     owner: str | None = None
     subject: Subject | None = None
     by: str | None = None
+    origin: Origin | None = None
     type: Literal["started"] = "started"
 
 
@@ -80,7 +81,7 @@ class Backoff:
 
 @dataclass(frozen=True, slots=True)
 class StepFailed:
-    """An attempt, a read or a condition's check failed; with no `backoff`, for good."""
+    """An attempt, a read, a condition's check or a restart failed; with no `backoff`, for good."""
 
     at: datetime
     node: str
@@ -157,12 +158,22 @@ class CleanedUp:
 
 
 @dataclass(frozen=True, slots=True)
+class ChildrenUndoable:
+    """Children of the current visit have ended with effects that they could compensate."""
+
+    at: datetime
+    node: str
+    type: Literal["children_undoable"] = "children_undoable"
+
+
+@dataclass(frozen=True, slots=True)
 class CancelRequested:
     """Someone cancelled the instance. With `mid_attempt`, that attempt's report comes next."""
 
     at: datetime
     reason: str | None
     mid_attempt: bool = False
+    by: str | None = None
     type: Literal["cancel_requested"] = "cancel_requested"
 
 
@@ -188,6 +199,7 @@ class Terminated:
     """Someone stopped the instance where it stood, with no clean-up."""
 
     at: datetime
+    by: str | None = None
     type: Literal["terminated"] = "terminated"
 
 
@@ -196,7 +208,38 @@ class Retried:
     """Someone asked for the failed visit to run again."""
 
     at: datetime
+    by: str | None = None
     type: Literal["retried"] = "retried"
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    """Its parent wants an ended child to compensate, or else to go on from where it stopped.
+
+    A child that can do neither ends again as it did.
+    """
+
+    at: datetime
+    undo: bool
+    type: Literal["recalled"] = "recalled"
+
+
+@dataclass(frozen=True, slots=True)
+class Paused:
+    """Someone asked for no more steps to run."""
+
+    at: datetime
+    by: str | None = None
+    type: Literal["paused"] = "paused"
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """Someone ended a pause."""
+
+    at: datetime
+    by: str | None = None
+    type: Literal["resumed"] = "resumed"
 
 
 Event: TypeAlias = (
@@ -210,11 +253,15 @@ Event: TypeAlias = (
     | Signalled
     | Escalated
     | CleanedUp
+    | ChildrenUndoable
     | CancelRequested
     | TimedOut
     | Ended
     | Terminated
     | Retried
+    | Recalled
+    | Paused
+    | Resumed
 )
 
 _EVENTS: TypeAdapter[list[Event]] = TypeAdapter(

@@ -5,68 +5,71 @@ from outside. `command` says what that is. The stages, and the events that move 
 
     READING      fact_read                    -> the node is evaluated again
                  step_failed                  -> BACKING_OFF, or the visit is abandoned
-    ATTEMPTING   step_completed               -> the next node
+    ATTEMPTING   step_completed               -> the next node, or the next compensation
                  step_parked                  -> PARKED
                  step_failed                  -> BACKING_OFF, or the visit is abandoned
                  step_interrupted             -> ATTEMPTING, with no retry spent
-                 cleaned_up                   -> the `error` edge, or ENDING
+                 cleaned_up                   -> the `error` edge, or the instance ends
     PARKED       signalled                    -> ATTEMPTING, in the resume function
                  escalated                    -> its actions, then PARKED: see `escalating`
                  step_failed                  -> BACKING_OFF, or the visit is abandoned
     BACKING_OFF  signalled                    -> the stage that failed
     ENDING       ended                        -> ENDED
-    ENDED        retried                      -> the failed visit again
+                 step_failed                  -> a restart was refused: the visit is abandoned
+    ENDED        retried, recalled            -> where it stopped: see `reopening`
     any live     cancel_requested, timed_out  -> the visit is abandoned
+                 paused, resumed              -> the same stage, with no command while paused
                  terminated                   -> ENDED
 
 A visit is abandoned when it fails for good or the instance stops under it. If its handler ever
-began, the cancel phase runs first, through the same stages. Any other pair of stage and event is
-a `ReplayMismatch`.
+began, the cancel phase runs first, through the same stages. So do the compensations of an instance
+that ends badly: see `compensating`. Any other pair of stage and event is a `ReplayMismatch`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias
 
-from durable import limits
 from durable.errors import NotRetryable, ReplayMismatch
-from durable.graph.failures import EvaluationError, FailureCode
-from durable.graph.scope import Unread
-from durable.machine import escalating, events
+from durable.graph.failures import FailureCode
+from durable.machine import compensating, escalating, events, reopening, waking
 from durable.machine.commands import (
     DEADLINE,
     SUBJECT_OWNER,
-    Alarm,
     Command,
     Execute,
     Finish,
     Read,
+    Refold,
     Sleep,
 )
-from durable.machine.program import Program
 from durable.machine.records import Ending, Failure, Phase, Signal, SignalKind, Status
-from durable.machine.state import Stage, State, Work
-from durable.payloads import Json
+from durable.machine.state import Stage, Work
+from durable.machine.walking import Walk
 
 # Two deaths in one visit can be bad luck in a rolling restart, and running alone stalls a worker.
 LOSSES_BEFORE_ISOLATION = 3
 KILLS_BEFORE_FAILURE = 2
 
-Witness: TypeAlias = Callable[[tuple[str, Json] | Failure], None]
-"""Hears how a visit ended when no event says so: a pure node, or a failure found here."""
-
 _EXECUTE, _EXECUTE_ALONE = Execute(), Execute(alone=True)
-_RUN = Phase.RUN
+_LIVE = frozenset(Stage) - {Stage.NEW, Stage.ENDED}
+
+_NodeEvent: TypeAlias = (
+    events.StepCompleted
+    | events.StepParked
+    | events.StepFailed
+    | events.StepInterrupted
+    | events.StepIsolated
+    | events.Signalled
+    | events.Escalated
+    | events.CleanedUp
+    | events.ChildrenUndoable
+)
 
 
-@dataclass(slots=True)
-class Interpreter:
-    """One instance's state, and the program that moves it."""
+class Interpreter(Walk):
+    """Takes events, and checks that each fits. `Walk` makes the moves that they call for."""
 
-    program: Program
-    state: State
-    witness: Witness | None = None
+    __slots__ = ()
 
     def apply(self, event: events.Event) -> None:
         """Fold in the next event of the history."""
@@ -74,101 +77,83 @@ class Interpreter:
         state.now = event.at
         match event:
             case events.StepCompleted():
-                if state.work and state.work.action:
-                    self._report(event)
-                    self._leave_action()
-                else:
-                    self._report(event, _RUN)
-                    self._run(self._complete(event.outcome, event.output))
+                self._take_result(self._report(event), event)
             case events.Started():
                 self._expect(event, Stage.NEW)
                 self._start(event)
             case events.StepParked():
-                attempt = self._report(event, _RUN).attempt
-                state.work = Work(attempt=attempt, begun=True, waited=True, parking=event.parking)
-                escalating.arm(state, self.program.steps[state.node])
-                self._park()
+                self._take_parking(self._report(event), event)
             case events.Signalled():
                 self._resume(event)
-            case events.Escalated():
-                self._escalate(event)
             case events.Ended():
                 self._expect(event, Stage.ENDING)
                 state.stage = Stage.ENDED
             case events.FactRead():
                 self._expect(event, Stage.READING)
                 self._learn(event)
-            case events.StepFailed() if state.stage is Stage.READING:
-                state.work = state.work or Work()
-                self._retry_or_fail(state.work, event)
-            case events.StepFailed() if state.stage is Stage.PARKED:
-                work = self._work(event, Stage.PARKED)
-                work.checking = True
-                self._retry_or_fail(work, event)
+            case events.Escalated():
+                self._escalate(event)
             case events.StepFailed():
-                self._retry_or_fail(self._report(event), event)
+                self._take_failure(event)
             case events.StepInterrupted():
                 self._try_again(self._report(event), event.cause)
             case events.StepIsolated():
                 self._work(event, Stage.ATTEMPTING).isolated = True
-            case events.CleanedUp():
-                self._report(event, Phase.CANCEL)
-                self._run(self._leave_abandoned())
+            case events.ChildrenUndoable():
+                self._work(event, Stage.ATTEMPTING)
+                state.children_undoable = True
+            case events.CleanedUp() if self._report(event).phase is Phase.CANCEL:
+                self.go(self.leave_cleaned_up(effects=event.effects))
             case events.CancelRequested():
+                state.cancelled, state.paused = True, False
                 self._stop(event, Ending(Status.CANCELLED, state.node, reason=event.reason))
             case events.TimedOut():
                 failure = Failure(FailureCode.INSTANCE_TIMEOUT, "settings.timeout has passed.")
                 self._stop(event, Ending(Status.FAILED, state.node, failure=failure))
+            case events.Paused() | events.Resumed():
+                self._expect(event, *_LIVE)
+                state.paused = isinstance(event, events.Paused) and not state.cancelled
             case events.Terminated():
                 self._expect(event, *_LIVE)
                 state.ending = Ending(Status.CANCELLED, state.node, reason="terminated")
-                state.stage = Stage.ENDED
+                state.stage, state.terminated = Stage.ENDED, True
+                state.undoing = None
+                compensating.settle(state)
             case events.Retried():
-                self._reopen()
+                self._retry()
+            case events.Recalled():
+                self._expect(event, Stage.ENDED)
+                reopening.recall(self, undo=event.undo)
+            case _:
+                raise self._mismatch(event)
 
     def command(self) -> Command:
         """Say what a live instance needs next."""
         state = self.state
         work = state.work
+        if state.paused:
+            return Sleep(None, ())
         if state.stage is Stage.ATTEMPTING and work:
             return _EXECUTE_ALONE if work.losses >= LOSSES_BEFORE_ISOLATION else _EXECUTE
         if state.stage is Stage.READING:
             return Read(state.unread)
         if state.stage is Stage.ENDING and state.ending:
             return Finish(state.ending)
+        if state.stage is Stage.REFOLDING:
+            return Refold()
         assert work is not None, f"an instance that is {state.stage} has no command"
-        parking = work.parking if state.stage is Stage.PARKED else None
-        return Sleep(parking, self.alarms())
-
-    def alarms(self) -> tuple[Alarm, ...]:
-        """List the deadlines in force, soonest first."""
-        state, alarms = self.state, []
-        if work := state.work:
-            if state.stage is Stage.BACKING_OFF and work.retry_at:
-                alarms.append(Alarm(work.retry_at, SignalKind.RETRY))
-            if state.stage is Stage.PARKED and work.parking:
-                if work.parking.until:
-                    alarms.append(Alarm(work.parking.until, SignalKind.TIMER))
-                if work.parking.timeout:
-                    alarms.append(Alarm(work.parking.timeout, SignalKind.TIMEOUT))
-                if state.escalations:
-                    alarms += escalating.alarms(state.escalations)
-        if state.deadline:
-            alarms.append(Alarm(state.deadline, SignalKind.TIMEOUT, DEADLINE))
-        return tuple(sorted(alarms, key=lambda alarm: alarm.due_at))
+        return Sleep(work.parking if state.stage is Stage.PARKED else None, waking.alarms(state))
 
     def handler_type(self) -> str | None:
         """Return the step type whose functions the current work needs, if it needs any."""
-        step, work = self.program.steps[self.state.node], self.state.work
+        state = self.state
+        step, work = self.program.steps[state.node], state.work
         if work is None or step.decide:
             return None
         if work.action and work.action.number:
             kind = escalating.action_type(step, work.action)
-            return step.node.type if kind == "reassign" else kind
-        return step.node.type
-
-    # Moving through the graph. A method that returns a node id leaves it to `_run` to go there,
-    # so that a million pure nodes in a row need no recursion.
+            return step.task.type if kind == "reassign" else kind
+        return compensating.task_in_hand(self.program, state).type
 
     def _start(self, event: events.Started) -> None:
         if event.semantics != events.SEMANTICS:
@@ -177,102 +162,89 @@ class Interpreter:
                 f"this release has version {events.SEMANTICS}. Upgrade durable-graph."
             )
         state = self.state
+        if event.origin:
+            state.origin, self.program = event.origin, self.program.at(event.origin.branch)
         state.instance_id = event.instance_id
         state.input, state.trigger = self.program.complete_input(event.input), event.trigger
         state.owner, state.subject, state.by = event.owner, event.subject, event.by
         state.started_at = state.timed_from = event.at
-        self._run(self.program.trigger.id)
-
-    def _run(self, node: str | None) -> None:
-        state = self.state
-        while node is not None:
-            state.node, state.work, state.abandoned, state.config = node, None, None, None
-            state.escalations = None
-            if state.steps >= self.program.max_steps:
-                self._end(Ending(Status.FAILED, node, failure=self._step_limit()))
-                return
-            state.steps += 1
-            state.visits[node] = state.visits.get(node, 0) + 1
-            state.entered[node] = state.now
-            state.facts.clear()
-            node = self._evaluate()
-
-    def _evaluate(self) -> str | None:
-        state = self.state
-        step = self.program.steps[state.node]
-        state.unread = ""
-        try:
-            if self.program.timeout and state.deadline is None:
-                raise Unread(DEADLINE)
-            if state.subject and not state.subject_checked:
-                raise Unread(SUBJECT_OWNER)
-            if step.decide is None:
-                state.config = step.config(state)
-                state.work = state.work or Work()
-                state.stage = Stage.ATTEMPTING
-                return None
-            decision = step.decide(state)
-        except Unread as unread:
-            state.stage, state.unread = Stage.READING, unread.fact
-            return None
-        except EvaluationError as error:
-            return self._fail_unreported(Failure(error.code, error.message))
-        if isinstance(decision, Ending):
-            self._end(decision)
-            return None
-        if self.witness:
-            self.witness(decision)
-        return self._complete(*decision)
+        self.go(self.program.trigger.id)
 
     def _learn(self, event: events.FactRead) -> None:
-        if event.fact != self.state.unread:
+        state = self.state
+        if event.fact != state.unread:
             raise self._mismatch(event)
         if event.fact == DEADLINE:
-            self.state.deadline = datetime.fromisoformat(event.value)
+            state.deadline = datetime.fromisoformat(event.value)
         elif event.fact == SUBJECT_OWNER:
-            self.state.owner, self.state.subject_checked = event.value, True
+            state.owner, state.subject_checked = event.value, True
         else:
-            self.state.facts[event.fact] = event.value
-        if not (self.state.work and self.state.work.action):
-            self._run(self._evaluate())
-        elif not self._evaluate_action():
-            self._park()
+            state.facts[event.fact] = event.value
+        if not (state.work and state.work.action):
+            self.go(self.evaluate())
+        elif not self.evaluate_action():
+            self.park()
 
-    def _complete(self, outcome: str, output: Json) -> str | None:
-        state = self.state
-        step = self.program.steps[state.node]
-        if (outcome not in step.edges or outcome == "error") and not state.ending:
-            message = f'The outcome "{outcome}" has no edge. Add one, or return another outcome.'
-            if state.work:
-                state.work.close_attempt()
-            return self._fail_unreported(Failure(FailureCode.UNKNOWN_OUTCOME, message))
-        state.outputs[state.node] = output
-        if state.errors:
-            state.errors.pop(state.node, None)
-        if state.ending:
-            state.unfollowed = outcome if outcome in step.edges and outcome != "error" else None
-            self._end(state.ending)
-            return None
-        return self._follow(outcome)
+    # What attempts report.
 
-    def _follow(self, outcome: str) -> str:
-        step = self.program.steps[self.state.node]
-        for loop in step.resets:
-            self.state.iterations.pop(loop, None)
-        return step.edges[outcome]
+    def _take_result(self, work: Work, event: events.StepCompleted) -> None:
+        if work.phase is Phase.RUN:
+            self.go(self.complete(event.outcome, event.output))
+        elif work.phase is Phase.COMPENSATE:
+            self.undone(event.outcome)
+        elif work.action:
+            self.leave_action()
+        else:
+            raise self._mismatch(event)
 
-    def _end(self, ending: Ending) -> None:
-        state = self.state
-        state.ending, state.stage, state.work, state.deadline = ending, Stage.ENDING, None, None
+    def _take_parking(self, work: Work, event: events.StepParked) -> None:
+        if work.action:
+            raise self._mismatch(event)
+        self.state.work = Work(work.phase, work.attempt, True, waited=True, parking=event.parking)
+        if work.phase is Phase.RUN:
+            escalating.arm(self.state, self.program.steps[event.node])
+        self.park()
 
-    def _step_limit(self) -> Failure:
-        return Failure(
-            FailureCode.STEP_LIMIT_EXCEEDED,
-            f"The instance has run {self.program.max_steps:,} steps, which is its limit. "
-            f"settings.limits.max_steps raises that, up to {limits.MOST_STEPS:,}.",
+    def _take_failure(self, event: events.StepFailed) -> None:
+        state, backoff = self.state, event.backoff
+        if state.stage is Stage.ENDING and state.ending and state.ending.restart:
+            state.ending = None
+            self.go(self.fail(event.failure))
+            return
+        if state.stage is Stage.READING:
+            work = state.work = state.work or Work()
+        elif state.stage is Stage.PARKED:
+            work = self._work(event, Stage.PARKED)
+            work.checking = True
+        else:
+            work = self._report(event)
+        work.losses = work.kills = 0
+        work.close_attempt()
+        if backoff is None or not _spend_retry(work, backoff, event.began):
+            self.go(self.fail(event.failure))
+            return
+        work.retry_at = backoff.due_at
+        if work.action:
+            self.leave_action(again=True)
+        else:
+            state.stage = Stage.BACKING_OFF
+            self.stop_if_ending()
+
+    def _try_again(self, work: Work, cause: events.Interruption) -> None:
+        if cause is events.Interruption.LEASE_LOST:
+            work.losses += 1
+            work.kills += work.isolated
+        work.close_attempt()
+        if work.kills < KILLS_BEFORE_FAILURE:
+            self.stop_if_ending()
+            return
+        message = (
+            f"The worker was lost {work.losses} times in this step, {work.kills} of them while it "
+            "ran nothing else. The handler probably crashes, exhausts or blocks its process."
         )
+        self.go(self.fail_unreported(Failure(FailureCode.LEASE_EXPIRED, message)))
 
-    # Attempts.
+    # What ends a sleep.
 
     def _resume(self, event: events.Signalled) -> None:
         state = self.state
@@ -285,53 +257,15 @@ class Interpreter:
             self._work(event, Stage.PARKED)
             if not escalating.end_backoff(state, event.key):
                 raise self._mismatch(event)
-            self._park()
+            self.park()
         else:
             work = self._work(event, Stage.BACKING_OFF)
             work.retry_at, state.stage = None, Stage.ATTEMPTING
             if work.checking:
                 work.checking = False
-                self._park()
+                self.park()
             elif state.unread:
-                self._run(self._evaluate())
-
-    def _retry_or_fail(self, work: Work, event: events.StepFailed) -> None:
-        work.losses = work.kills = 0
-        work.close_attempt()
-        backoff = event.backoff
-        if backoff is None or not _spend_retry(work, backoff, event.began):
-            self._run(self._fail(event.failure))
-            return
-        work.retry_at = backoff.due_at
-        if work.action:
-            self._leave_action(again=True)
-        else:
-            self.state.stage = Stage.BACKING_OFF
-            self._stop_if_ending()
-
-    def _try_again(self, work: Work, cause: events.Interruption) -> None:
-        if cause is events.Interruption.LEASE_LOST:
-            work.losses += 1
-            work.kills += work.isolated
-        work.close_attempt()
-        if work.kills < KILLS_BEFORE_FAILURE:
-            self._stop_if_ending()
-            return
-        message = (
-            f"The worker was lost {work.losses} times in this step, {work.kills} of them while it "
-            "ran nothing else. The handler probably crashes, exhausts or blocks its process."
-        )
-        self._run(self._fail_unreported(Failure(FailureCode.LEASE_EXPIRED, message)))
-
-    # Waiting, and escalating meanwhile.
-
-    def _park(self) -> None:
-        self.state.stage = Stage.PARKED
-        if self.state.ending:
-            self._abandon()
-            return
-        while escalating.take_up_action(self.state) and not self._evaluate_action():
-            self.state.stage = Stage.PARKED
+                self.go(self.evaluate())
 
     def _escalate(self, event: events.Escalated) -> None:
         self._work(event, Stage.PARKED)
@@ -339,115 +273,37 @@ class Interpreter:
         if not (escalations and escalations.due_at and event.level == escalations.fired + 1):
             raise self._mismatch(event)
         escalating.fire(self.state, self.program.steps[event.node])
-        self._park()
+        self.park()
 
-    def _evaluate_action(self) -> bool:
-        """Say whether the action in hand needs something from outside. If not, it is put down."""
-        state = self.state
-        assert state.work is not None
-        assert state.work.action is not None
-        try:
-            if escalating.resolve_action(state, self.program.steps[state.node], state.work.action):
-                state.stage = Stage.ATTEMPTING
-                return True
-        except Unread as unread:
-            state.stage, state.unread = Stage.READING, unread.fact
-            return True
-        except EvaluationError as error:
-            if self.witness:
-                self.witness(Failure(error.code, error.message))
-        escalating.put_down_action(state)
-        return False
-
-    def _leave_action(self, *, again: bool = False) -> None:
-        escalating.put_down_action(self.state, again=again)
-        self._park()
-
-    # Abandoning a visit.
-
-    def _fail_unreported(self, failure: Failure) -> str | None:
-        if self.witness:
-            self.witness(failure)
-        return self._fail(failure)
-
-    def _fail(self, failure: Failure) -> str | None:
-        state = self.state
-        if state.work and state.work.action:
-            self._leave_action()
-            return None
-        if state.work and state.work.phase is Phase.CANCEL:
-            return self._leave_abandoned()  # A hook that cannot succeed must not hold the instance.
-        state.errors[state.node] = {
-            "code": str(failure.code),
-            "message": failure.message,
-            "details": failure.details,
-        }
-        if not state.ending and "error" not in self.program.steps[state.node].edges:
-            state.ending, state.deadline = Ending(Status.FAILED, state.node, failure=failure), None
-        return self._abandon()
+    # Stopping, and going on again.
 
     def _stop(self, event: events.CancelRequested | events.TimedOut, ending: Ending) -> None:
         self._expect(event, *_LIVE)
+        if self.state.cause:  # It is already being undone, and keeps the reason that it has.
+            return
         self.state.ending, self.state.deadline = ending, None
         if not event.mid_attempt:
-            self._stop_if_ending()
+            self.stop_if_ending()
 
-    def _stop_if_ending(self) -> None:
-        work = self.state.work
-        if not self.state.ending or (work and work.phase is Phase.CANCEL):
-            return
-        if work and work.action:
-            self._leave_action()
-        else:
-            self._abandon()
-
-    def _abandon(self) -> str | None:
+    def _retry(self) -> None:
         state = self.state
-        state.unread = ""
-        if not (state.work and state.work.begun):
-            return self._leave_abandoned()
-        if state.work.waited:
-            state.work.close_attempt()
-        state.abandoned, state.work = state.work, Work(Phase.CANCEL)
-        state.stage = Stage.ATTEMPTING
-        return None
-
-    def _leave_abandoned(self) -> str | None:
-        if self.state.ending is None:
-            return self._follow("error")
-        self._end(self.state.ending)
-        return None
-
-    def _reopen(self) -> None:
-        state = self.state
-        if state.failure is None:
-            raise NotRetryable(f"Instance {state.instance_id} is {state.status}, not failed.")
-        # A handler may fail with these codes too, as when it passes on another instance's failure.
-        if state.failure.code in _FINAL and state.abandoned is None:
-            raise NotRetryable(
-                f"Instance {state.instance_id} ended with {state.failure.code}, so it has no "
-                "failed step to run again. Start a new instance."
-            )
-        if failed := state.abandoned:
-            state.work = Work(
-                attempt=failed.attempt, begun=True, parking=failed.parking, signal=failed.signal
-            )
-        state.ending = state.abandoned = None
-        state.timed_from = state.now
-        state.facts.clear()
-        outcome, state.unfollowed = state.unfollowed, None
-        self._run(self._evaluate() if outcome is None else self._follow(outcome))
+        why = (
+            reopening.why_not_retryable(state)
+            if state.failure
+            else f"is {state.status}, not failed"
+        )
+        if why:
+            raise NotRetryable(f"Instance {state.instance_id} {why}. Start a new instance.")
+        reopening.reopen(self)
 
     # Checking that a history fits.
 
-    def _report(self, event: "_NodeEvent", phase: Phase | None = None) -> Work:
+    def _report(self, event: _NodeEvent) -> Work:
         work = self._work(event, Stage.ATTEMPTING)
-        if phase is not None and work.phase is not phase:
-            raise self._mismatch(event)
         work.begun = True
         return work
 
-    def _work(self, event: "_NodeEvent", stage: Stage) -> Work:
+    def _work(self, event: _NodeEvent, stage: Stage) -> Work:
         state = self.state
         if state.stage is not stage or state.node != event.node or state.work is None:
             raise self._mismatch(event)
@@ -463,20 +319,6 @@ class Interpreter:
             f"The history has {event.type}{about} at {event.at.isoformat()}, but on this graph "
             f'the instance is {self.state.stage} at node "{self.state.node}".'
         )
-
-
-_FINAL = (FailureCode.ENDED_BY_GRAPH, FailureCode.STEP_LIMIT_EXCEEDED)
-_LIVE = (Stage.READING, Stage.ATTEMPTING, Stage.PARKED, Stage.BACKING_OFF, Stage.ENDING)
-_NodeEvent: TypeAlias = (
-    events.StepCompleted
-    | events.StepParked
-    | events.StepFailed
-    | events.StepInterrupted
-    | events.StepIsolated
-    | events.Signalled
-    | events.Escalated
-    | events.CleanedUp
-)
 
 
 def _spend_retry(work: Work, backoff: events.Backoff, began: datetime) -> bool:

@@ -1,18 +1,20 @@
 """The compiler: a validated graph becomes an immutable program of closures."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from zoneinfo import ZoneInfo
 
+from durable.errors import ReplayMismatch
 from durable.graph.builtins import LoopConfig, config_template
 from durable.graph.durations import Duration
 from durable.graph.escalations import Escalation
+from durable.graph.inline import inline_graphs
 from durable.graph.inputs import declared_names
-from durable.graph.model import GraphSpec, Node
+from durable.graph.model import Concurrency, GraphSpec, Node
 from durable.graph.retries import RetryPolicy
 from durable.graph.scope import Scope
-from durable.graph.values import compile_value
+from durable.graph.values import compile_value, paths_in
 from durable.machine.loops import inner_loops
 from durable.machine.pure_steps import PURE_STEPS, Decide, Surroundings
 from durable.payloads import Json
@@ -28,16 +30,38 @@ class Level:
 
 
 @dataclass(frozen=True, slots=True)
+class Task:
+    """What attempts are made of: a step type, its config and its terms."""
+
+    type: str
+    config: Callable[[Scope], Json]
+    retry: RetryPolicy | None = None
+    timeout: Duration | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Compensation:
+    """A compiled `compensate`."""
+
+    task: Task
+    on: frozenset[str]
+    reads: frozenset[str]
+    """The nodes whose outputs and errors it may read, its own included."""
+    reads_vars: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
-    """A compiled node. A pure one has `decide`; any other has a handler, which gets `config`."""
+    """A compiled node. A pure one has `decide`; any other has a handler, which runs its `task`."""
 
     node: Node
     edges: Mapping[str, str]
     decide: Decide | None
-    config: Callable[[Scope], Json]
+    task: Task
     resets: tuple[str, ...]
     """The loops that count afresh after this node."""
     escalations: tuple[Level, ...]
+    compensation: Compensation | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +77,20 @@ class Program:
     max_steps: int
     retry: RetryPolicy | None
     timeout: Duration | None
+    concurrency: Concurrency | None
+    branch: tuple[str, ...]
+    """The way here from the outermost graph."""
+    inline: Mapping[str, "Program"]
+    """The inline graphs, by `branch_name`."""
+
+    def at(self, branch: tuple[str, ...]) -> "Program":
+        """Return the inline graph at the end of a way that leads through this one."""
+        program = self
+        for name in branch[len(self.branch) :]:
+            if name not in program.inline:
+                raise ReplayMismatch(f'The instance runs the inline graph "{name}", which is gone.')
+            program = program.inline[name]
+        return program
 
     def complete_input(self, input: Json) -> Json:
         """Return an input in which a declared name with no value is null, not missing."""
@@ -61,7 +99,12 @@ class Program:
         return input
 
 
-def compile_graph(graph: GraphSpec) -> Program:
+def branch_name(node: str, branch: str) -> str:
+    """Name an inline graph within the graph around it. A map's `branch` is ""."""
+    return f"{node}.{branch}" if branch else node
+
+
+def compile_graph(graph: GraphSpec, branch: tuple[str, ...] = ()) -> Program:
     """Compile a graph that has passed validation."""
     trigger = next(node for node in graph.nodes if node.type == "trigger")
     edges: dict[str, dict[str, str]] = {node.id: {} for node in graph.nodes}
@@ -79,15 +122,22 @@ def compile_graph(graph: GraphSpec) -> Program:
 
     def compile_node(node: Node) -> Step:
         pure = PURE_STEPS.get(node.type)
+        config = compile_value(None if pure else config_template(node))
         return Step(
             node=node,
             edges=MappingProxyType(edges[node.id]),
             decide=pure(node, around) if pure else None,
-            config=compile_value(None if pure else config_template(node)),
+            task=Task(node.type, config, node.retry, node.timeout),
             resets=tuple(resets[node.id]),
             escalations=tuple(map(_compile_level, node.escalations)),
+            compensation=_compile_compensation(node, edges[node.id]),
         )
 
+    inline = {
+        branch_name(node.id, name): inner
+        for node in graph.nodes
+        for name, inner in inline_graphs(node, settings).items()
+    }
     return Program(
         trigger=trigger,
         steps=MappingProxyType({node.id: compile_node(node) for node in graph.nodes}),
@@ -98,6 +148,21 @@ def compile_graph(graph: GraphSpec) -> Program:
         max_steps=settings.limits.max_steps,
         retry=settings.retry,
         timeout=settings.timeout,
+        concurrency=settings.concurrency,
+        branch=branch,
+        inline={name: compile_graph(inner, (*branch, name)) for name, inner in inline.items()},
+    )
+
+
+def _compile_compensation(node: Node, outcomes: Collection[str]) -> Compensation | None:
+    if (spec := node.compensate) is None:
+        return None
+    paths = list(paths_in(spec.template))
+    return Compensation(
+        Task(spec.type, compile_value(spec.template), spec.retry, spec.timeout),
+        on=frozenset(outcomes) - {"error"} if spec.on is None else frozenset(spec.on),
+        reads=frozenset([node.id, *(path.keys[0] for path in paths if path.root == "steps")]),
+        reads_vars=any(path.root == "vars" for path in paths),
     )
 
 

@@ -14,6 +14,7 @@ from durable.errors import LimitExceeded
 from durable.graph.builtins import LoopConfig
 from durable.graph.conditions import compile_condition
 from durable.graph.failures import EvaluationError, FailureCode
+from durable.graph.fields import as_object
 from durable.graph.model import Node
 from durable.graph.values import compile_value
 from durable.machine.records import Ending, Failure, Status
@@ -37,6 +38,8 @@ def _trigger(node: Node, around: Surroundings) -> Decide:
 
 
 def _end(node: Node, around: Surroundings) -> Decide:
+    if (restart := node.config.get("restart")) is not None:
+        return _restart(node, as_object(restart))
     output = compile_value(node.config.get("output"))
     reason = compile_value(node.config.get("reason"))
     failed = node.config.get("status") == Status.FAILED
@@ -51,6 +54,13 @@ def _end(node: Node, around: Surroundings) -> Decide:
         return Ending(Status.COMPLETED, node.id, result, None, why)
 
     return decide
+
+
+def _restart(node: Node, config: dict[str, Json]) -> Decide:
+    input = compile_value(config.get("input", {"ref": "input"}))
+    return lambda state: Ending(
+        Status.COMPLETED, node.id, _within_limits(input(state), "The input"), restart=True
+    )
 
 
 def _set(node: Node, around: Surroundings) -> Decide:

@@ -13,6 +13,7 @@ class Status(StrEnum):
 
     RUNNING = "running"
     WAITING = "waiting"
+    PAUSED = "paused"
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -23,6 +24,7 @@ class Phase(StrEnum):
 
     RUN = "run"
     CANCEL = "cancel"
+    COMPENSATE = "compensate"
     ESCALATION = "escalation"
 
 
@@ -79,6 +81,10 @@ class Failure:
     message: str = ""
     details: Json = None
 
+    def as_json(self) -> dict[str, Json]:
+        """Return it as `steps.<node>.error` reads."""
+        return {"code": str(self.code), "message": self.message, "details": self.details}
+
 
 @dataclass(frozen=True, slots=True)
 class Ending:
@@ -89,6 +95,23 @@ class Ending:
     output: Json = None
     failure: Failure | None = None
     reason: str | None = None
+    restart: bool = False
+    """The instance starts over instead, with `output` as its input."""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """How a history begins, where that is more than a plain start."""
+
+    at: datetime | None = None
+    """When it begins, after a delay or a restart."""
+    since: datetime | None = None
+    """From when its waits hear events."""
+    restarts: int = 0
+    ancestors: tuple[str, ...] = ()
+    """The instances that it is a branch of, outermost first. It hears their signals."""
+    branch: tuple[str, ...] = ()
+    """The way from its version's graph to the inline graph that it runs."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,8 @@ def replay(graph: GraphLike, history: Iterable[Event | Mapping[str, Json]]) -> S
 
 def fold(program: Program, events: Iterable[Event], state: State | None = None) -> Interpreter:
     """Apply events to a snapshot, or to nothing."""
-    interpreter = Interpreter(program, state or State())
+    state = state or State()
+    interpreter = Interpreter(program.at(state.origin.branch), state)
     for event in events:
         interpreter.apply(event)
     return interpreter

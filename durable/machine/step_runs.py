@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from durable.graph.failures import FailureCode
-from durable.machine import escalating, events
+from durable.machine import compensating, escalating, events
 from durable.machine.interpreter import Interpreter
 from durable.machine.program import Program
 from durable.machine.records import Failure, Phase, Status
@@ -105,9 +105,10 @@ class _Reader:
         state, work, label = self.state, self.state.work, self._label()
         if label not in self._open:
             step, action = self.interpreter.program.steps[state.node], work.action if work else None
+            task = compensating.task_in_hand(self.interpreter.program, state)
             self._open[label] = StepRun(
                 node=state.node,
-                type=escalating.action_type(step, action) if action else step.node.type,
+                type=escalating.action_type(step, action) if action else task.type,
                 visit=state.visit,
                 attempt=work.attempt if work else 1,
                 phase=work.phase if work else Phase.RUN,
@@ -139,7 +140,7 @@ class _Reader:
 
     def _at_end_node(self) -> bool:
         ending = self.state.ending
-        if ending is None or self.state.abandoned:
+        if ending is None or self.state.abandoned or self.state.cause:
             return False
         return ending.status is Status.COMPLETED or (
             ending.failure is not None and ending.failure.code == FailureCode.ENDED_BY_GRAPH

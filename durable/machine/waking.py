@@ -1,11 +1,12 @@
-"""The rule for what ends a sleep."""
+"""The rules for what ends a sleep."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from durable.machine import events
-from durable.machine.commands import DEADLINE, Sleep
+from durable.machine import escalating, events
+from durable.machine.commands import DEADLINE, Alarm, Sleep
 from durable.machine.records import SignalKind
+from durable.machine.state import Stage, State
 from durable.payloads import Json
 
 
@@ -17,6 +18,24 @@ class Match:
     event_id: int
     sent_at: datetime
     payload: Json
+
+
+def alarms(state: State) -> tuple[Alarm, ...]:
+    """List the deadlines in force, soonest first."""
+    found = []
+    if work := state.work:
+        if state.stage is Stage.BACKING_OFF and work.retry_at:
+            found.append(Alarm(work.retry_at, SignalKind.RETRY))
+        if state.stage is Stage.PARKED and work.parking:
+            if work.parking.until:
+                found.append(Alarm(work.parking.until, SignalKind.TIMER))
+            if work.parking.timeout:
+                found.append(Alarm(work.parking.timeout, SignalKind.TIMEOUT))
+            if state.escalations:
+                found += escalating.alarms(state.escalations)
+    if state.deadline:
+        found.append(Alarm(state.deadline, SignalKind.TIMEOUT, DEADLINE))
+    return tuple(sorted(found, key=lambda alarm: alarm.due_at))
 
 
 def wake(

@@ -13,6 +13,7 @@ from opentelemetry import context, trace
 
 from durable.graph.failures import FailureCode
 from durable.machine import events
+from durable.machine.compensating import task_in_hand
 from durable.machine.records import Phase
 from durable.runtime import calls, reports, tracing
 from durable.runtime.calls import Call
@@ -45,7 +46,7 @@ class Attempt:
         self._run = run
         self.step_type = step_type
         self._began = run.engine.clock.now()
-        timeout = run.program.steps[run.state.node].node.timeout
+        timeout = task_in_hand(run.program, run.state).timeout
         self.expires = monotonic() + (timeout.seconds if timeout else step_type.options.timeout)
         self.task: asyncio.Task[object] | None = None
         self._span: trace.Span | None = None
@@ -141,7 +142,7 @@ class Attempt:
         run = self._run
         if isinstance(result, _Raised):
             return self._failed(result.error)
-        if run.state.abandoned:
+        if run.state.cleaning_up and not isinstance(result, Wait):
             return await self._cleaned_up(self._began)
         if isinstance(result, Wait) and run.state.work and run.state.work.action:
             return self._failed(Fail(FailureCode.INVALID_OUTPUT, "An escalation cannot wait."))
@@ -173,7 +174,7 @@ class Attempt:
     async def _cleaned_up(self, began: datetime | None) -> events.CleanedUp:
         run, state = self._run, self._run.state
         # The commit before this attempt fenced the visit's handler, so the answer is final.
-        scope = visit_scope(state.node, state.visit, state.restarts, Phase.RUN)
+        scope = visit_scope(state.node, state.visit, state.origin.restarts, Phase.RUN)
         effects = self.step_type.options.effects and await persist(
             partial(markers.has_effects, run.engine.db, run.id, scope)
         )

@@ -45,7 +45,7 @@ def prepare(
     extra = reassign_to = None
     if work.phase is Phase.CANCEL:
         function = step_type.on_cancel
-        if function is None:
+        if function is None or work.skips_hook:
             return None
         if state.abandoned and state.abandoned.parking:
             extra = payloads.copy(state.abandoned.parking.state)
@@ -75,9 +75,13 @@ def prepare(
             raise _refused(error) from None
         arguments = (ctx, config, extra)
     # Clean-up must run whatever has become of the actor's permissions.
-    guarded = options.effects and work.phase is not Phase.CANCEL
-    asks = guarded and (program.on_behalf or host.app.registry.authorizer)
+    asks = options.guarded and work.phase is not Phase.CANCEL and needs_authority(host, program)
     return Call(ctx, function, arguments[: function.takes], ability if asks else None, reassign_to)
+
+
+def needs_authority(host: Host, program: Program) -> bool:
+    """Say whether an instance's steps are subject to the authorizer."""
+    return program.on_behalf or host.app.registry.authorizer is not None
 
 
 async def authorize(ctx: Context, ability: str) -> None:

@@ -1,7 +1,6 @@
 """Group commit, and finding out what became of a commit that did not plainly succeed."""
 
 import asyncio
-from dataclasses import dataclass
 from time import monotonic
 
 from durable.errors import DatabaseUnavailable
@@ -9,7 +8,7 @@ from durable.runtime import outages
 from durable.runtime.batching import Batcher
 from durable.runtime.clock import DatabaseClock
 from durable.store import commits, queue
-from durable.store.commits import Commit, Inbox
+from durable.store.commits import Commit
 from durable.store.database import Database
 
 # Two batches in flight let the process prepare one while PostgreSQL writes the other.
@@ -17,11 +16,8 @@ _LANES = 2
 _BATCH = 64
 
 
-@dataclass(frozen=True, slots=True)
 class Refused:
     """Mail arrived, so nothing was written. Look at it, and commit again."""
-
-    inbox: Inbox
 
 
 class Committer:
@@ -33,8 +29,8 @@ class Committer:
         self._commits = Batcher(self._write, lanes=_LANES, most=_BATCH)
         self._holds = Batcher(self._read_holds)
 
-    async def commit(self, commit: Commit) -> Inbox | Refused | None:
-        """Return the inbox once the commit is durable, or None if the instance is no longer ours.
+    async def commit(self, commit: Commit) -> int | Refused | None:
+        """Return the mail counter once the commit is durable, or None if the instance is not ours.
 
         The fence makes it safe to send a commit again, so an outage or a lost reply only delays
         this, and no handler runs twice for it.
@@ -43,8 +39,8 @@ class Committer:
         pauses = None
         while True:
             try:
-                if inbox := await self._commits.submit(commit, size):
-                    return inbox
+                if (mail := await self._commits.submit(commit, size)) is not None:
+                    return mail
                 hold = await self._holds.submit(commit.id)
             except DatabaseUnavailable as error:
                 outages.report(error)
@@ -52,22 +48,26 @@ class Committer:
                 if hold is None or hold.epoch != commit.epoch:
                     return None
                 if hold.seq != commit.seq:  # An earlier try landed, and its reply was lost.
-                    return Inbox(hold.mail, hold.cancellation)
+                    return hold.mail
                 if commit.mail not in (None, hold.mail):
-                    return Refused(Inbox(hold.mail, hold.cancellation))
+                    return Refused()
             pauses = pauses or outages.pauses()
             await asyncio.sleep(next(pauses))
+
+    async def hold(self, instance_id: str) -> queue.Hold | None:
+        """Read what has arrived for an instance, if it is live."""
+        return await outages.persist(lambda: self._holds.submit(instance_id))
 
     def close(self) -> None:
         """Stop writing."""
         self._commits.close()
         self._holds.close()
 
-    async def _write(self, batch: list[Commit]) -> list[Inbox | None]:
+    async def _write(self, batch: list[Commit]) -> list[int | None]:
         asked_at = monotonic()
-        now, inboxes = await commits.commit(self._db, batch)
+        now, counters = await commits.commit(self._db, batch)
         self._clock.observe(now, asked_at)
-        return inboxes
+        return counters
 
     async def _read_holds(self, instance_ids: list[str]) -> list[queue.Hold | None]:
         holds = await queue.holds(self._db, instance_ids)

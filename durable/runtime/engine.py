@@ -5,7 +5,7 @@ import contextvars
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from time import monotonic
@@ -16,17 +16,19 @@ import anyio
 import anyio.to_thread
 
 from durable.errors import DurableError
-from durable.runtime import tracing
+from durable.runtime import admitting, fanning, tracing
 from durable.runtime.batching import Batcher
 from durable.runtime.clock import DatabaseClock
 from durable.runtime.committer import Committer
 from durable.runtime.couriers import couriers
 from durable.runtime.heartbeat import Blocker, Heartbeat
+from durable.runtime.interventions import Interventions
 from durable.runtime.isolation import Gate
 from durable.runtime.lookout import Lookout
 from durable.runtime.outages import persist
 from durable.runtime.outbox import Outbox
 from durable.runtime.programs import Programs
+from durable.runtime.rationing import Ration, claim_within_limits
 from durable.runtime.run import Run, open_run
 from durable.runtime.service import Service
 from durable.runtime.starting import Starter
@@ -35,7 +37,7 @@ from durable.steps.builtin import BUILT_IN
 from durable.steps.step_types import DEFAULT_TIMEOUT
 from durable.steps.subjects import subject_lane
 from durable.store import claims, hints, instances, leases, outbox, queue, schema
-from durable.store.database import FIXED_PLANS, Database
+from durable.store.database import FIXED_PLANS, Connection, Database
 from durable.store.hints import Hint, HintSender
 from durable.store.location import Location
 from durable.store.markers import OnceConnection
@@ -83,11 +85,12 @@ class Engine:
             if queues is None or step_type.options.queue in queues
         }
         self.step_types = {**BUILT_IN, **served}
+        self.limited = [key for key, step_type in served.items() if step_type.options.limited]
         self.draining = False
         self.evicting = False
         self.crowded = False
         """Whether ready work may be waiting for a slot here."""
-        self.on_child: Callable[[str], None] = lambda instance_id: self.hint(Hint.WORK)
+        self.on_children: Callable[[list[str]], None] = self._announce_children
         self.on_slot_freed: Callable[[], None] = lambda: None
 
         self.db = Database(location, size=6, settings=FIXED_PLANS, timeout=_STATEMENT_SECONDS)
@@ -96,7 +99,8 @@ class Engine:
         )
         self.clock = DatabaseClock()
         self.programs = Programs(self.db)
-        self.starter = Starter(self.db, self.programs, app.registry)
+        self.starter = Starter(self.db, self.programs, app.registry, self.hint)
+        self.interventions = Interventions(self.db, self.programs)
         self.committer = Committer(self.db, self.clock)
         self.lookout = Lookout(self.db, self.clock)
         self.gate = Gate()
@@ -110,6 +114,7 @@ class Engine:
         self._lanes = (
             ["", *served, *map(subject_lane, app.registry.subjects)] if claims_work else []
         )
+        self._open_lanes = [lane for lane in self._lanes if lane not in self.limited]
         self._registration = leases.Registration(self.id, name, lease, self._lanes)
         self.heartbeat = Heartbeat(location, self._registration, self._blocker)
         self._context = contextvars.Context()
@@ -124,12 +129,17 @@ class Engine:
         return len(self._tasks)
 
     @asynccontextmanager
-    async def running(self, services: Mapping[Hint, Service], grace: float) -> AsyncIterator[None]:
+    async def running(
+        self, services: Mapping[Hint, Service], grace: float, *, keeps_time: bool = True
+    ) -> AsyncIterator[None]:
         """Enter the app's lifespan, hold a lease, and run services, each woken by its hint.
 
         On leaving, running attempts get `grace` seconds to finish, and every instance is let go.
         """
         self._services = {Hint.HELD: Service("lease", self._keep_up), **services}
+        if keeps_time:
+            self._services[Hint.FANS] = Service("fan", partial(fanning.advance_fans, self))
+            self._services[Hint.ADMISSIONS] = Service("admission", partial(admitting.admit, self))
         if self._outbox.topics and (self._lanes or self.lingers):
             self._services[Hint.OUTBOX] = self._outbox.service
         async with AsyncExitStack() as stack:
@@ -152,20 +162,37 @@ class Engine:
                     group.cancel_scope.cancel()
 
     async def claim(self, most: int, first_owner: str) -> list[claims.Claim]:
-        """Take ready instances and begin running them."""
+        """Take ready instances that no quota holds back, and begin running them."""
         asked_at = monotonic()
-        claimed = await claims.claim(self.db, self.id, self._lanes, most, first_owner)
+        claimed = await claims.claim(self.db, self.id, self._open_lanes, most, first_owner)
         self._begin(claimed, asked_at)
         return claimed
 
+    async def claim_limited(self, key: str, most: int, first_owner: str) -> Ration:
+        """The same for one of the `limited` step types."""
+        return await self._ration(
+            key, most, lambda n, conn: claims.claim(self.db, self.id, [key], n, first_owner, conn)
+        )
+
     async def claim_one(self, instance_id: str) -> asyncio.Task[None] | None:
         """Take one instance, if no other worker holds it, and return the task that runs it."""
+        asked_at, take = monotonic(), partial(claims.claim_one, self.db, self.id, instance_id)
+        claimed = await take(self.limited)
+        self._begin(claimed, asked_at)
+        if not claimed and self.limited:
+            standing = await instances.standing(self.db, instance_id)
+            if standing and (key := standing.step_type or "") in self.limited:
+                others = [other for other in self.limited if other != key]
+                claimed = (await self._ration(key, 1, lambda _, conn: take(others, conn))).claimed
+        return self._tasks[instance_id, claimed[0].epoch] if claimed else None
+
+    async def _ration(
+        self, key: str, most: int, claim: Callable[[int, Connection], Awaitable[list[claims.Claim]]]
+    ) -> Ration:
         asked_at = monotonic()
-        claim = await claims.claim_one(self.db, self.id, instance_id)
-        if claim is None:
-            return None
-        self._begin([claim], asked_at)
-        return self._tasks[claim.id, claim.epoch]
+        ration = await claim_within_limits(self.db, self.step_types[key], most, claim)
+        self._begin(ration.claimed, asked_at)
+        return ration
 
     def evict(self) -> None:
         """Interrupt every running attempt, and begin no other. None of them spends a retry."""
@@ -189,6 +216,10 @@ class Engine:
         if parent := tracing.start_trace(definition, instance_id, under_caller=False):
             await persist(partial(self._traces.submit, (instance_id, parent)))
         return parent
+
+    def _announce_children(self, instance_ids: list[str]) -> None:
+        self.hint(Hint.WORK)
+        self.hint(Hint.ADMISSIONS)
 
     def _heard(self, hint: Hint, instance_ids: object = None) -> None:
         if service := self._services.get(hint):
@@ -221,12 +252,7 @@ class Engine:
         runs = list(self._runs)
         held = await queue.held_by(self.db, self.id)
         for run in runs:
-            hold = held.get(run.id)
-            if hold is None or hold.epoch != run.epoch:
-                run.held = False
-            else:
-                run.cancellation = run.cancellation or hold.cancellation
-                run.paused = hold.paused
+            run.learn(held.get(run.id))
             if run.cancellation or not run.held:
                 run.nudge()
 

@@ -8,17 +8,18 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from durable import payloads
-from durable.graph.builtins import StartWorkflowConfig
 from durable.graph.failures import FailureCode
 from durable.machine.records import Phase
 from durable.machine.step_runs import StepStatus, step_runs
-from durable.runtime import children
+from durable.runtime import calls
+from durable.runtime.children import LiveChildren
 from durable.runtime.outages import persist
 from durable.steps.app import App
 from durable.steps.callbacks import Callback
+from durable.steps.context import Context
 from durable.steps.results import Fail
 from durable.store import histories, markers
-from durable.store.database import Connection, Database
+from durable.store.database import Database
 from durable.store.hints import Hint
 
 if TYPE_CHECKING:
@@ -64,13 +65,13 @@ class LiveHost:
         async with self._run.engine.once_db.connection() as db:
             return await callback(db=db, **values)
 
-    async def start_child(
-        self, db: Connection, config: StartWorkflowConfig, reply_event: str | None
-    ) -> str:
-        return await children.start(self._run, db, config, reply_event)
+    @property
+    def children(self) -> LiveChildren:
+        return LiveChildren(self._run, self._fence)
 
-    def child_started(self, instance_id: str) -> None:
-        self._run.engine.on_child(instance_id)
+    async def authorize(self, ctx: Context, ability: str) -> None:
+        if calls.needs_authority(self, self._run.program):
+            await calls.authorize(ctx, ability)
 
     def now(self) -> datetime:
         return self._run.engine.clock.now()

@@ -17,6 +17,7 @@ from durable.runtime.outages import persist
 from durable.store import events
 from durable.store.database import Database
 from durable.store.events import Candidate, Look
+from durable.store.waits import ancestors_heard
 
 _FILTERED_PAGE = 50
 
@@ -51,8 +52,9 @@ class Lookout:
         accepts = None if listener.where is None else compile_filter(listener.where, zone)
         most = _FILTERED_PAGE if accepts else 1
         after, complete_at = (listener.since, 0), None
+        lineage = state.instance_id, *ancestors_heard(listener, state.origin.ancestors)
         while True:
-            look = Look(state.instance_id, owner, listener, opened_at, after, most)
+            look = Look(lineage, owner, listener, opened_at, after, most)
             now, page = await persist(partial(self._looks.submit, look))
             complete_at = complete_at or now
             for event in page:

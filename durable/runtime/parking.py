@@ -81,15 +81,15 @@ def _listener(key: str, listen: Listen, program: Program, state: State, now: dat
 def _since(since: object, program: Program, state: State, now: datetime) -> datetime:
     match since:
         case None:
-            return state.started_at
+            return state.hears_since
         case "wait":
-            return state.entered[state.node]
+            return state.entered[state.node] if not state.undoing else now
         case {"node": str(node)}:
             if node not in program.steps:
                 raise InvalidInput(
                     f'since names no node "{node}".{did_you_mean(node, program.steps)}'
                 )
-            return state.entered.get(node, state.started_at)
+            return state.entered.get(node, state.hears_since)
     return now - min(timedelta(seconds=to_seconds(since, "since")), limits.EVENT_RETENTION)
 
 

@@ -1,7 +1,7 @@
 """Answering the interpreter's reads, and checking a wait's condition, for a run."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -62,12 +62,6 @@ async def check_condition(
         retry = Retry(FailureCode.EXCEPTION, repr(error), pause, counts=False)
         return _failed(run, retry, source.now)
     return scope.facts if holds else None
-
-
-def next_poll(parking: Parking, now: datetime) -> datetime:
-    """Return the first time after `now` at which a condition is due to be checked again."""
-    interval = timedelta(seconds=parking.poll or 1)
-    return parking.opened_at + ((now - parking.opened_at) // interval + 1) * interval
 
 
 def _failed(run: "Run", error: Exception, began: datetime) -> events.StepFailed:

@@ -13,6 +13,7 @@ from durable.graph.calendars import UnknownCalendar
 from durable.graph.failures import FailureCode
 from durable.graph.retries import RetryPolicy, policy_in_force
 from durable.machine import events
+from durable.machine.compensating import task_in_hand
 from durable.machine.program import Program
 from durable.machine.records import Failure
 from durable.machine.state import State
@@ -38,7 +39,7 @@ def of_result(
 ) -> events.StepCompleted | events.StepParked:
     """Raises `Fail` if the result cannot be recorded, or `Retry` if another worker could do it."""
     if isinstance(result, Wait):
-        if step_type.on_resume is None:
+        if step_type.on_resume is None and not state.cleaning_up:
             name = getattr(step_type, "__name__", "handler")
             message = f"{step_type.key} returned Wait, but has no @{name}.resume function."
             raise Fail(FailureCode.INVALID_OUTPUT, message)
@@ -80,8 +81,7 @@ def of_error(
     if isinstance(error, Fail):
         return events.StepFailed(now, state.node, began, _failure(error, _details(error.details)))
 
-    node = program.steps[state.node].node
-    policy = policy_in_force(node.retry, retry, program.retry)
+    policy = policy_in_force(task_in_hand(program, state).retry, retry, program.retry)
     if isinstance(error, Retry):
         failure, after, counts, stack = _failure(error, None), error.after, bool(error.counts), None
     else:

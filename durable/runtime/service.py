@@ -12,6 +12,9 @@ log = logging.getLogger("durable.worker")
 POLL_SECONDS = 0.5
 """How long work can lie unseen when the hint for it is lost, or was never sent."""
 
+LOCKED_SECONDS = 0.005
+"""The rest after a pass that had to skip a locked row. Locks are held only this briefly."""
+
 
 class Service:
     """A loop that does one pass of some work, then rests until it is due or woken."""

@@ -1,7 +1,7 @@
 """Starting instances: checking each against the very version that it starts on."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
@@ -24,7 +24,9 @@ from durable.graph.conditions import compile_condition
 from durable.graph.failures import EvaluationError
 from durable.graph.scope import Scope
 from durable.graph.triggers import EventTrigger, ScheduleTrigger, WebhookTrigger
+from durable.graph.values import compile_value
 from durable.machine.records import Subject
+from durable.machine.slots import Slot
 from durable.payloads import Json
 from durable.runtime import tracing
 from durable.runtime.facts import FactSource, Lend
@@ -35,13 +37,17 @@ from durable.steps.subjects import Record
 from durable.store import definitions, queue, starts
 from durable.store.database import Connection, Database
 from durable.store.drivers import Joined
+from durable.store.hints import Hint
 from durable.store.starts import Start, Terms
 
 
 class Starter:
     """Starts definitions by key, for callers and for `start_workflow`."""
 
-    def __init__(self, db: Database, programs: Programs, registry: Registry) -> None:
+    def __init__(
+        self, db: Database, programs: Programs, registry: Registry, hint: Callable[[Hint], None]
+    ) -> None:
+        self._hint = hint
         self._db = db
         self._programs = programs
         self._registry = registry
@@ -60,7 +66,7 @@ class Starter:
         """Start an instance for each input, all or none. A `key` goes with a single input."""
         try:
             if subject:
-                terms = await self._with_subject_owner(terms, subject, conn)
+                terms = await self.with_subject_owner(terms, subject, conn)
             if ids := await self._insert(terms, inputs, key, subject, conn):
                 return ids
         except (InvalidInput, UnknownDefinition, UnknownSubject):
@@ -103,9 +109,10 @@ class Starter:
             raise UnknownSubject(f'No {subject.type} has the id "{subject.id}".')
         return record
 
-    async def _with_subject_owner(
+    async def with_subject_owner(
         self, terms: Terms, subject: Subject, conn: "Connection | None"
     ) -> Terms:
+        """Give instances that would have no owner their subject's."""
         if record := await self.load_subject(subject, terms.owner, conn):
             return replace(terms, owner=terms.owner or record.owner or "")
         if not terms.owner and await definitions.is_overridden(self._db, terms.definition, conn):
@@ -132,51 +139,60 @@ class Starter:
         version = await (self._programs.get(cached, conn) if cached else current())
         while True:
             try:
-                triggers = await self._admit(version, terms, inputs, subject, conn)
+                admitted = await self.admit(version, terms, inputs, subject, conn)
             except InvalidInput:
                 if version.id == (version := await current()).id:
                     raise
                 continue
             rows = rows or [new_start(terms.definition, text, key, subject) for text in texts]
-            for row, trigger in zip(rows, triggers, strict=True):
-                row.trigger = trigger
+            for row, (trigger, slot) in zip(rows, admitted, strict=True):
+                row.trigger, row.slot = trigger, slot
             if len(await starts.insert(self._db, terms, version.id, rows, conn)) == len(rows):
+                if terms.due_at or version.program.concurrency:
+                    self._hint(Hint.ADMISSIONS)
                 return [row.id for row in rows]
             if key and await starts.find_by_key(self._db, terms, key, conn):
                 return []
             version = await current()
 
-    async def _admit(
+    async def admit(
         self,
         version: Compiled,
         terms: Terms,
         inputs: Sequence[Json],
         subject: Subject | None,
         conn: "Connection | None",
-    ) -> list[str]:
-        """Return each input's encoded trigger data, or raise `InvalidInput`."""
+    ) -> list[tuple[str, str | None]]:
+        """Return each input's encoded trigger data and its slot, or raise `InvalidInput`."""
         program, trigger = version.program, version.trigger
-        plain = trigger.trigger == "manual" and not trigger.condition
+        plain = trigger.trigger == "manual" and not (trigger.condition or program.concurrency)
         now = None if plain else await queue.now(self._db, _if_asyncpg(conn))
-        triggers, which = [], ""
+        admitted: list[tuple[str, str | None]] = []
+        which = ""
         try:
             check_start(version, subject, terms.by)
             for index, input in enumerate(inputs):
                 which = f" with inputs[{index}]" if len(inputs) > 1 else ""
                 version.check_input(input)
                 data = _by_hand(version, input, now) if now else {}
-                if now and trigger.condition:
+                slot = None
+                if now:
                     owner, lend = terms.owner or None, self._lend(conn)
                     source = FactSource(self._registry, program, lend, now, owner, subject)
-                    if not await meets(trigger.condition, source, input, data):
+                    if trigger.condition and not await meets(
+                        trigger.condition, source, input, data
+                    ):
                         raise InvalidInput("It does not meet the trigger's condition.")
-                triggers.append(payloads.encode(data))
+                    slot = await slot_for(version, source, input, data)
+                admitted.append((payloads.encode(data), slot))
         except Retry as error:
-            raise ConfigurationError(f"The trigger's condition needs the app. {error}") from None
+            raise ConfigurationError(
+                f"Starting it needs the app, to read fields. {error}"
+            ) from None
         except (InvalidInput, EvaluationError, Fail) as error:
             cause = error if isinstance(error, InvalidInput) else error.message
             raise InvalidInput(f'Cannot start "{version.definition}"{which}. {cause}') from None
-        return triggers
+        return admitted
 
     def _lend(self, conn: "Connection | None") -> Lend:
         if conn is None:
@@ -212,6 +228,17 @@ async def meets(condition: Json, source: FactSource, input: Json, trigger: Json)
     """Evaluate a condition for an instance that has not started yet."""
     scope = Scope(input=source.program.complete_input(input), trigger=trigger)
     return await source.evaluate(compile_condition(condition, source.program.zone), scope)
+
+
+async def slot_for(version: Compiled, source: FactSource, input: Json, trigger: Json) -> str | None:
+    """Return the slot that an instance needs under `settings.concurrency`, if it needs one."""
+    if (terms := version.program.concurrency) is None:
+        return None
+    scope = Scope(input=version.program.complete_input(input), trigger=trigger)
+    if source.subject:  # The commonest key, which needs no loader.
+        scope.facts["subject.id"] = source.subject.id
+    value = await source.evaluate(compile_value(terms.key), scope)
+    return Slot.of(terms, source.owner or "", version.definition, value).text
 
 
 def _by_hand(version: Compiled, input: Json, now: datetime) -> Json:

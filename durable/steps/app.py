@@ -15,6 +15,7 @@ from durable.graph.durations import to_seconds
 from durable.graph.retries import RetryPolicy
 from durable.graph.shapes import StepShape
 from durable.steps.annotations import explain
+from durable.steps.quotas import Rate, check_count
 from durable.steps.registrations import Registrations
 from durable.steps.results import DurationLike
 from durable.steps.step_types import (
@@ -44,6 +45,7 @@ class App(Registrations):
         super().__init__()
         self._lifespan = lifespan
         self._step_types: dict[str, StepType[..., Any]] = {}
+        self._rates: dict[str, Rate] = {}
 
     @property
     def step_types(self) -> Mapping[str, StepType[..., Any]]:
@@ -58,6 +60,8 @@ class App(Registrations):
         retry: RetryPolicy | Mapping[str, Any] | None = None,
         timeout: DurationLike | None = None,
         queue: str | None = None,
+        concurrency: int | None = None,
+        rate: Rate | None = None,
         ability: str | None = None,
     ) -> Callable[[Callable[P, R]], StepType[P, R]]:
         """Register `(ctx, config)` as the handler of a step type. A plain `def` runs in a thread.
@@ -65,6 +69,7 @@ class App(Registrations):
         `key` contains a dot, as in "shop.charge". `outcomes` may be a function of the config.
         `retry` has the keys of a node's `retry`. `timeout` bounds one running attempt, and is ten
         minutes by default. `queue` lets `durable-worker --queues` choose this step type.
+        `concurrency` and `rate` bound its attempts across all workers, retries included.
         `ability` is what the authorizer is asked about, and is the key by default.
         """
         if not isinstance(key, str) or not _KEY.fullmatch(key):
@@ -78,6 +83,10 @@ class App(Registrations):
                 retry=None if retry is None else RetryPolicy.model_validate(retry),
                 timeout=DEFAULT_TIMEOUT if timeout is None else _check_timeout(timeout),
                 queue=DEFAULT_QUEUE if queue is None else _check_queue(queue),
+                concurrency=None
+                if concurrency is None
+                else check_count(concurrency, "concurrency"),
+                rate=_check_rate(rate),
                 ability=payloads.check_id(ability, "ability"),
             )
         except ValidationError as error:
@@ -135,6 +144,10 @@ class App(Registrations):
     def _add(self, step_type: StepType[..., Any]) -> None:
         if self._step_types.setdefault(step_type.key, step_type) is not step_type:
             raise ConfigurationError(f'The step type "{step_type.key}" is registered twice.')
+        if (rate := step_type.options.rate) and rate.key:
+            first = self._rates.setdefault(rate.key, rate)
+            if first != rate:
+                raise ConfigurationError(f"Rates with one key must be equal: {first} and {rate}.")
 
 
 def _check_outcomes(outcomes: Sequence[str]) -> tuple[str, ...]:
@@ -152,6 +165,12 @@ def _check_timeout(timeout: DurationLike) -> float:
     if seconds := to_seconds(timeout, "timeout"):
         return seconds
     raise InvalidInput("timeout must be longer than zero.")
+
+
+def _check_rate(rate: Rate | None) -> Rate | None:
+    if isinstance(rate, Rate | None):
+        return rate
+    raise InvalidInput(f'rate must be a Rate, such as Rate(100, per="1m"), not {rate!r:.60}.')
 
 
 def _check_queue(queue: str) -> str:

@@ -1,7 +1,7 @@
 """What a handler knows of its attempt, and what it can record."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from zoneinfo import ZoneInfo
@@ -14,6 +14,8 @@ from durable.graph.builtins import StartWorkflowConfig
 from durable.graph.calendars import UnknownCalendar
 from durable.graph.durations import parse_duration
 from durable.graph.failures import FailureCode
+from durable.machine.broods import Brood
+from durable.machine.fans import Fan, Word
 from durable.machine.program import Program
 from durable.machine.records import Phase, Subject
 from durable.machine.state import State
@@ -22,6 +24,7 @@ from durable.steps.annotations import adapter_for, annotation, explain
 from durable.steps.callbacks import Callback
 from durable.steps.results import DurationLike, Fail, Retry
 from durable.store.database import Connection, Database
+from durable.store.fans import StoredFan
 from durable.store.hints import Hint
 
 if TYPE_CHECKING:
@@ -48,16 +51,26 @@ class Host(Protocol):
     async def outputs(self, node: str) -> list[Json]: ...
 
 
+class Children(Protocol):
+    """What a built-in step can do about its instance's children. `db` is that of a `once`."""
+
+    async def start(self, db: Connection, config: StartWorkflowConfig) -> str: ...
+    def started(self, instance_id: str) -> None: ...
+    async def open(self, db: Connection, scope: str, fan: Fan, broods: Sequence[Brood]) -> None: ...
+    async def tell(self, fan_id: int, word: Word) -> None: ...
+    def note_undoable(self) -> None: ...
+    async def pass_up_consumptions(self, stored: StoredFan, *, failing: bool) -> None: ...
+
+
 class EngineHost(Host, Protocol):
     """What built-in steps need as well, because their effects are on the engine's own tables."""
 
     @property
     def store(self) -> Database: ...
     def hint(self, hint: Hint) -> None: ...
-    async def start_child(
-        self, db: Connection, config: StartWorkflowConfig, reply_event: str | None
-    ) -> str: ...
-    def child_started(self, instance_id: str) -> None: ...
+    @property
+    def children(self) -> Children: ...
+    async def authorize(self, ctx: "Context", ability: str) -> None: ...
     async def ask(self, callback: Callback, **values: object) -> Any:
         """Call a host's function, lending it a `db` if it takes one. Not inside a `once`."""
 
@@ -75,7 +88,7 @@ class Context:
         self._label = state.work.label
         self.instance_id: str = state.instance_id
         self.node: str = state.node
-        self.visit: int = state.visits[state.node]
+        self.visit: int = state.visit
         """Which entry of the instance into this node this is, from 1."""
         self.attempt: int = state.work.attempt
         """Which attempt of the visit this is, from 1."""
@@ -87,7 +100,7 @@ class Context:
 
     @property
     def original_key(self) -> str:
-        """In a cancel hook or an escalation, the idempotency key that the visit's handler had."""
+        """In a compensation, a hook or an escalation, the key that the visit's handler had."""
         return f"{self.instance_id}:{self._scope(Phase.RUN)}"
 
     @property
@@ -205,7 +218,7 @@ class Context:
     async def recall(self, name: str, *, original: bool = False) -> Json:
         """Return what `once` recorded under this name in this visit, as plain JSON, or None.
 
-        In a hook, `original=True` reads what the visit's handler recorded.
+        In a compensation or a hook, `original=True` reads what the visit's handler recorded.
         """
         scope = self._scope(Phase.RUN if original else self._label)
         recorded = await self._host.recall(scope, payloads.check_name(name, "The name of a once"))
@@ -216,7 +229,7 @@ class Context:
         await self._host.progress(self._scope(self._label), _encode(value, "progress"))
 
     def _scope(self, label: str) -> str:
-        return visit_scope(self.node, self.visit, self._state.restarts, label)
+        return visit_scope(self.node, self.visit, self._state.origin.restarts, label)
 
     def _known(self, node: str) -> str:
         if node not in self._program.steps:
@@ -228,6 +241,11 @@ class Context:
 def host_of(ctx: Context) -> EngineHost:
     """Return the engine behind a built-in step's context."""
     return cast("EngineHost", ctx._host)
+
+
+def original_scope(ctx: Context) -> str:
+    """Name the forward phase of a context's visit."""
+    return ctx._scope(Phase.RUN)
 
 
 def visit_scope(node: str, visit: int, restarts: int, label: str) -> str:

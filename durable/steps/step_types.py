@@ -14,6 +14,7 @@ from durable.errors import ConfigurationError
 from durable.graph.retries import RetryPolicy
 from durable.graph.shapes import StepShape
 from durable.steps.annotations import adapter_for, annotation
+from durable.steps.quotas import Rate
 from durable.steps.results import Done, Wait
 
 P = ParamSpec("P")
@@ -72,9 +73,18 @@ class StepOptions:
     timeout: float = DEFAULT_TIMEOUT
     queue: str = DEFAULT_QUEUE
     ability: str | None = None
+    concurrency: int | None = None
+    rate: Rate | None = None
     built_in: bool = False
+    guarded: bool = True
+    """Whether the authorizer is asked before each attempt."""
     effects: bool = True
     """False only for built-in steps that touch nothing, which need no commit before they run."""
+
+    @property
+    def limited(self) -> bool:
+        """Whether each attempt needs a place under a `concurrency` or a `rate`."""
+        return self.concurrency is not None or self.rate is not None
 
 
 class StepType(Generic[P, R]):
@@ -109,7 +119,7 @@ class StepType(Generic[P, R]):
 
         It runs at least once when a visit that has begun is cancelled, outlives the instance's
         timeout, or fails for good. `state` is that of the visit's last `Wait`, and may be left
-        out.
+        out. If it returns a `Wait`, it is called again when that fires.
         """
         self.on_cancel = Function(function, ("ctx", "config", "state"), self.handler)
         return function
@@ -142,9 +152,12 @@ class StepType(Generic[P, R]):
         return adapter_for(functools.reduce(operator.or_, kinds))
 
 
-def built_in(key: str, *, effects: bool = True) -> Callable[[Callable[P, R]], StepType[P, R]]:
+def built_in(
+    key: str, *, effects: bool = True, guarded: bool = True
+) -> Callable[[Callable[P, R]], StepType[P, R]]:
     """The `app.step` of the built-in steps."""
-    return lambda handler: StepType(key, handler, StepOptions(built_in=True, effects=effects))
+    options = StepOptions(built_in=True, guarded=guarded and effects, effects=effects)
+    return lambda handler: StepType(key, handler, options)
 
 
 def _outputs(returned: Any) -> list[Any]:

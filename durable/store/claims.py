@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from durable.store import histories
-from durable.store.database import Database, Row
+from durable.store.database import Connection, Database, Row
 from durable.store.queue import PAUSED
 
 _LEASE_IS_LIVE = """
@@ -20,7 +20,8 @@ taken AS (
     FROM chosen WHERE q.instance_id = ANY(ARRAY[chosen.instance_id])
     RETURNING q.*, chosen.turn
 )
-SELECT t.epoch, t.seq, t.mail, t.orphaned, t.cancellation, durable.now() AS now,
+SELECT t.epoch, t.seq, t.mail, t.orphaned, t.cancellation, t.step_type,
+       t.requests IS NOT NULL AS requested, durable.now() AS now,
        ARRAY(
            SELECT ARRAY[phase, scope, value] FROM durable.checkpoints
            WHERE instance_id = t.instance_id
@@ -75,7 +76,8 @@ WITH RECURSIVE lanes (owner, step_type, served, last_served, owners) AS (
 _CLAIM_ONE = f"""
 WITH chosen AS MATERIALIZED (
     SELECT instance_id, 1 AS turn FROM durable.queue q
-    WHERE instance_id = $2 AND coalesce(worker_id, $1) = $1 AND NOT {PAUSED} AND {_LEASE_IS_LIVE}
+    WHERE instance_id = $2 AND coalesce(worker_id, $1) = $1 AND step_type <> ALL($3)
+      AND NOT gated AND NOT {PAUSED} AND {_LEASE_IS_LIVE}
     FOR UPDATE
 ), {_TAKE_CHOSEN}
 """
@@ -92,6 +94,8 @@ class Claim:
     mail: int
     orphaned: bool
     cancellation: str | None
+    requested: bool
+    step_type: str
     checkpoints: dict[str, tuple[str, str]]
     """For each phase, the scope that its latest was saved in and the encoded value."""
     now: datetime
@@ -99,17 +103,31 @@ class Claim:
 
 
 async def claim(
-    db: Database, worker_id: str, step_types: Sequence[str], most: int, first_owner: str
+    db: Database,
+    worker_id: str,
+    step_types: Sequence[str],
+    most: int,
+    first_owner: str,
+    conn: "Connection | None" = None,
 ) -> list[Claim]:
     """Take up to `most` instances that need one of `step_types`, from `first_owner` onwards."""
-    rows = await db.fetch(_CLAIM, worker_id, step_types, most, first_owner)
+    rows = await db.fetch(_CLAIM, worker_id, step_types, most, first_owner, conn=conn)
     return [_read(row) for row in rows]
 
 
-async def claim_one(db: Database, worker_id: str, instance_id: str) -> Claim | None:
-    """Take one instance, ready or asleep, unless it has ended or another worker holds it."""
-    rows = await db.fetch(_CLAIM_ONE, worker_id, instance_id)
-    return _read(rows[0]) if rows else None
+async def claim_one(
+    db: Database,
+    worker_id: str,
+    instance_id: str,
+    unless_for: Sequence[str],
+    conn: "Connection | None" = None,
+) -> list[Claim]:
+    """Take one live instance, ready or asleep, unless another worker holds it.
+
+    It is also left if it is queued for one of the step types in `unless_for`.
+    """
+    rows = await db.fetch(_CLAIM_ONE, worker_id, instance_id, unless_for, conn=conn)
+    return [_read(row) for row in rows]
 
 
 def _read(row: Row) -> Claim:
@@ -121,6 +139,8 @@ def _read(row: Row) -> Claim:
         mail=row["mail"],
         orphaned=row["orphaned"],
         cancellation=row["cancellation"],
+        requested=row["requested"],
+        step_type=row["step_type"],
         checkpoints={phase: (scope, value) for phase, scope, value in row["checkpoints"]},
         now=row["now"],
         row=row,

@@ -14,16 +14,16 @@ from durable.store.waits import WaitRow
 # Every data-changing part runs whether or not the fence matched, so each is driven by `fenced`.
 _COMMIT = """
 WITH fenced AS MATERIALIZED (
-    SELECT b.*, q.owner, q.mail AS current_mail, q.cancellation
+    SELECT b.*, q.owner, q.mail AS current_mail
     FROM unnest(
         $1::uuid[], $2::bigint[], $3::integer[], $4::integer[], $5::text[], $6::text[],
         $7::boolean[], $8::text[], $9::integer[], $10::text[], $11::text[], $12::bigint[],
-        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[]
+        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[], $18::boolean[]
     ) WITH ORDINALITY AS b (
         id, epoch, seq, new_seq, events, node, waiting, move, mail, step_type, waits, consumed,
-        snapshot, status, failure_code, ending, notices, position)
+        snapshot, status, failure_code, ending, notices, undoable, position)
     CROSS JOIN LATERAL (
-        SELECT owner, mail, cancellation FROM durable.queue
+        SELECT owner, mail FROM durable.queue
         WHERE instance_id = b.id AND epoch = b.epoch AND seq = b.seq
           AND mail = coalesce(b.mail, mail)
         FOR UPDATE SKIP LOCKED
@@ -33,12 +33,13 @@ WITH fenced AS MATERIALIZED (
     SELECT id, seq, events FROM fenced WHERE events IS NOT NULL
 ), moved AS (
     UPDATE durable.queue q SET
-        seq = f.new_seq, node = f.node, waiting = f.waiting IS TRUE, orphaned = false,
+        seq = f.new_seq, node = f.node, waiting = f.waiting IS TRUE OR q.gated,
+        orphaned = false,
         started = q.started OR f.move IS NOT NULL,
         step_type = coalesce(f.step_type, q.step_type),
         worker_id = CASE WHEN f.move IS NULL THEN q.worker_id END,
         epoch = CASE WHEN f.move IS NULL THEN q.epoch ELSE nextval('durable.epochs') END,
-        ready_at = CASE WHEN f.move = 'requeue' THEN durable.now() END
+        ready_at = CASE WHEN f.move = 'requeue' AND NOT q.gated THEN durable.now() END
     FROM fenced f WHERE f.move IS DISTINCT FROM 'end' AND q.instance_id = ANY(ARRAY[f.id])
 ), dequeued AS (
     DELETE FROM durable.queue
@@ -46,15 +47,17 @@ WITH fenced AS MATERIALIZED (
 ), ended AS (
     UPDATE durable.instances i SET
         status = f.status, node = f.node, failure_code = f.failure_code, ending = f.ending,
-        last_seq = f.new_seq, ended_at = durable.now()
+        undoable = f.undoable, last_seq = f.new_seq, ended_at = durable.now()
     FROM fenced f WHERE f.move = 'end' AND i.id = ANY(ARRAY[f.id])
-    RETURNING i.id, i.parent_id, i.reply_event
-), replies AS (
-    INSERT INTO durable.events (sent_at, instance_id, owner, name, address, payload)
-    SELECT durable.now(), parent_id, '', reply_event, 'i:' || parent_id, to_json(id)
-    FROM ended WHERE reply_event IS NOT NULL RETURNING id
-), deliveries AS (
-    INSERT INTO durable.deliveries (event_id) SELECT id FROM replies
+    RETURNING i.id, i.parent_id, i.fan_id, i.position, i.slot, f.status, f.ending
+), told AS (
+    -- The 200 are for what surrounds the output, so that the count is never too high.
+    INSERT INTO durable.fan_words (instance_id, fan_id, position, word, result_bytes)
+    SELECT parent_id, fan_id, position, status, greatest(octet_length(ending) - 200, 0)
+    FROM ended WHERE fan_id IS NOT NULL
+), vacated AS (
+    INSERT INTO durable.admissions (instance_id, due_at, leaving, slot)
+    SELECT id, durable.now(), true, slot FROM ended WHERE slot IS NOT NULL
 ), notices AS (
     INSERT INTO durable.outbox (instance_id, topic, payload)
     SELECT f.id, n.*
@@ -76,8 +79,7 @@ WITH fenced AS MATERIALIZED (
     SELECT id, new_seq, snapshot FROM fenced WHERE snapshot IS NOT NULL
     ON CONFLICT (instance_id) DO UPDATE SET seq = excluded.seq, state = excluded.state
 )
-SELECT durable.now(), array_agg(position), array_agg(current_mail), array_agg(cancellation)
-FROM fenced
+SELECT durable.now(), array_agg(position), array_agg(current_mail) FROM fenced
 """
 
 
@@ -110,6 +112,7 @@ class Commit:
     consumed: int | None = None
     snapshot: str | None = None
     ending: Ending | None = None
+    undoable: bool = False
     notices: Sequence[Notice] = ()
 
     def is_plain(self) -> bool:
@@ -117,24 +120,17 @@ class Commit:
         return (
             self.move is Move.KEEP
             and self.waits is None
+            and self.step_type is None
             and not (self.waiting or self.consumed or self.snapshot or self.notices)
         )
 
 
-@dataclass(slots=True)
-class Inbox:
-    """What has arrived for an instance: its counter, and the encoded reason for a cancel."""
-
-    mail: int
-    cancellation: str | None
-
-
 async def commit(
     db: Database, commits: Sequence[Commit], conn: "Connection | None" = None
-) -> tuple[datetime, list[Inbox | None]]:
-    """Apply a batch. Returns the database's time, and None for each commit that did not apply.
+) -> tuple[datetime, list[int | None]]:
+    """Apply a batch. Returns the database's time, and each instance's mail counter.
 
-    One does not apply if its fence has moved, mail has arrived, or its row is locked just now.
+    That is None if its fence has moved, mail has arrived, or its row is locked just now.
     """
     # Sending an array costs by the element, and `unnest` pads a short one with nulls. So the plain
     # commits go last, and the columns that they do not use stop before them.
@@ -143,7 +139,7 @@ async def commit(
     batch = [commits[index] for index in order]
     rich = batch[: plain.count(False)]
     endings = [c.ending for c in rich]
-    ((now, positions, mails, cancellations),) = await db.fetch(
+    ((now, positions, mails),) = await db.fetch(
         _COMMIT,
         [c.id for c in batch],
         [c.epoch for c in batch],
@@ -162,10 +158,11 @@ async def commit(
         [e and e.failure and e.failure.code for e in endings],
         [e and payloads.encode(e) for e in endings],
         [payloads.encode(c.notices) if c.notices else None for c in rich],
+        [c.undoable for c in rich],
         conn=conn,
     )
-    inboxes: list[Inbox | None] = [None] * len(commits)
+    counters: list[int | None] = [None] * len(commits)
     if positions:
-        for position, mail, cancellation in zip(positions, mails, cancellations, strict=True):
-            inboxes[order[position - 1]] = Inbox(mail, cancellation)
-    return now, inboxes
+        for position, mail in zip(positions, mails, strict=True):
+            counters[order[position - 1]] = mail
+    return now, counters

@@ -72,6 +72,9 @@ WITH taken AS MATERIALIZED (
         WHERE e.instance_id IS NULL
         UNION ALL
         SELECT instance_id FROM durable.waits
+        WHERE address = 'i:' || e.instance_id AND event = e.name
+        UNION ALL
+        SELECT instance_id FROM durable.waits
         WHERE address = 's:' || e.subject AND event = e.name AND e.owner IN (owner, '')
     ) w
     GROUP BY w.instance_id
@@ -103,7 +106,7 @@ def _oldest(address: str) -> str:
           AND (sent_at, id) > (l.after_at, l.after_id)
           AND NOT EXISTS (
               SELECT FROM durable.consumptions
-              WHERE instance_id = l.instance_id AND event_id = e.id OFFSET 0)
+              WHERE instance_id = ANY(l.lineage::uuid[]) AND event_id = e.id OFFSET 0)
         ORDER BY sent_at, id LIMIT l.most
     )"""
 
@@ -119,12 +122,13 @@ l.address LIKE 's:%' AND e.subject = substr(l.address, 3) AND e.owner IN (l.owne
 _LOOK = f"""
 SELECT durable.now(), l.position, found.*
 FROM unnest(
-    $1::uuid[], $2::text[], $3::text[], $4::text[], $5::timestamptz[], $6::timestamptz[],
+    $1::text[], $2::text[], $3::text[], $4::text[], $5::timestamptz[], $6::timestamptz[],
     $7::bigint[], $8::integer[]
 ) WITH ORDINALITY AS l (
-    instance_id, owner, event, address, opened_at, after_at, after_id, most, position)
+    lineage, owner, event, address, opened_at, after_at, after_id, most, position)
 LEFT JOIN LATERAL (
-    {_oldest("e.address = 'i:' || l.instance_id AND e.owner = ''")}
+    SELECT signal.* FROM unnest(l.lineage::text[]) AS heard (id),
+        LATERAL {_oldest("e.address = 'i:' || heard.id AND e.owner = ''")} signal
     UNION ALL {_oldest("l.address LIKE 'c:%' AND e.address = l.address AND e.owner = l.owner")}
     UNION ALL {_oldest(_SUBJECT_WAIT)}
     UNION ALL {_oldest(_UNADDRESSED_WAIT)}
@@ -151,7 +155,8 @@ class Outgoing:
 class Look:
     """A request for a listener's oldest unconsumed events after a time and an id."""
 
-    instance_id: str
+    lineage: Sequence[str]
+    """The instance, and those whose signals it hears. What any of them has consumed is gone."""
     owner: str
     listener: Listener
     opened_at: datetime
@@ -219,7 +224,7 @@ async def look(db: Database, looks: Sequence[Look]) -> tuple[datetime, list[list
     """Answer each look, and return a time up to which the answers are complete."""
     rows = await db.fetch(
         _LOOK,
-        [look.instance_id for look in looks],
+        ["{" + ",".join(look.lineage) + "}" for look in looks],
         [look.owner for look in looks],
         [look.listener.event for look in looks],
         [address_of(look.listener) for look in looks],

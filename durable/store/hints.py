@@ -34,6 +34,9 @@ class Hint(StrEnum):
     TIMERS = "timers"
     HELD = "held"
     OUTBOX = "outbox"
+    FANS = "fans"
+    ADMISSIONS = "admissions"
+    QUOTAS = "quotas"
     ENDED = "ended"
 
 

@@ -1,16 +1,18 @@
 """Reading an instance back: its row, its snapshot and its events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from pydantic import ConfigDict, TypeAdapter
 
 from durable import payloads
 from durable.machine.events import Event, Started, decode_events
-from durable.machine.records import Subject
+from durable.machine.records import Origin, Subject
 from durable.machine.state import State, decode_state
 from durable.store.database import Connection, Database, Row
 
 COLUMNS = """
 i.id::text AS id, i.version_id, i.owner, i.subject, i.started_by, i.trace, i.created_at,
-i.parent_id::text, i.reply_event IS NOT NULL AS awaited, i.semantics, i.trigger,
+i.parent_id::text, i.fan_id, i.slot IS NOT NULL AS has_slot, i.origin, i.semantics, i.trigger,
 CASE WHEN s.seq IS NULL THEN i.input END AS input,
 s.seq AS snapshot_seq, s.state AS snapshot,
 ARRAY(
@@ -25,6 +27,7 @@ SELECT {COLUMNS} FROM durable.instances i
 LEFT JOIN durable.snapshots s ON s.instance_id = i.id AND $2
 WHERE i.id = $1
 """
+_ORIGIN = TypeAdapter(list[Origin], config=ConfigDict(defer_build=True))
 
 
 @dataclass(slots=True)
@@ -34,8 +37,9 @@ class Stored:
     id: str
     version_id: int
     parent_id: str | None
-    awaited: bool
-    """Whether its parent waits for it to end."""
+    fan_id: int | None
+    """Set if its parent waits for it to end."""
+    has_slot: bool
     trace: str | None
     snapshot: State | None
     events: list[Event]
@@ -45,6 +49,11 @@ class Stored:
     tail_bytes: int
 
 
+def decode_origin(text: str | None) -> Origin | None:
+    """Read an instance's `origin` column."""
+    return None if text is None else _ORIGIN.validate_json(f"[{text}]")[0]
+
+
 def read_stored(row: Row) -> Stored:
     """Decode a row with `COLUMNS`."""
     snapshot, tail = row["snapshot"], row["tail"]
@@ -52,16 +61,19 @@ def read_stored(row: Row) -> Stored:
     if snapshot is None:
         input, trigger = payloads.decode(row["input"]), payloads.decode(row["trigger"])
         about = row["owner"] or None, Subject.from_key(row["subject"]), row["started_by"]
-        events.append(
-            Started(row["created_at"], row["id"], input, trigger, row["semantics"], *about)
-        )
+        origin = decode_origin(row["origin"])
+        at = row["created_at"]
+        if origin and origin.at:
+            origin, at = replace(origin, since=origin.since or at), origin.at
+        events.append(Started(at, row["id"], input, trigger, row["semantics"], *about, origin))
     for commit in tail:
         events += decode_events(commit)
     return Stored(
         id=row["id"],
         version_id=row["version_id"],
         parent_id=row["parent_id"],
-        awaited=row["awaited"],
+        fan_id=row["fan_id"],
+        has_slot=row["has_slot"],
         trace=row["trace"],
         snapshot=None if snapshot is None else decode_state(snapshot),
         events=events,

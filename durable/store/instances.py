@@ -14,14 +14,16 @@ from durable.store.queue import PAUSED
 # found from the queue, since they may be few among millions that have ended.
 _SEARCH = """
 SELECT i.id::text, i.definition, (SELECT number FROM durable.versions WHERE id = i.version_id),
-       coalesce(i.status, CASE WHEN q.waiting THEN 'waiting' ELSE 'running' END),
+       coalesce(i.status, CASE
+           WHEN q.paused THEN 'paused' WHEN q.waiting THEN 'waiting' ELSE 'running' END),
        coalesce(i.node, q.node), i.failure_code, i.created_at, i.ended_at, nullif(i.owner, ''),
        i.parent_id::text, i.subject
 FROM {source}
 WHERE ($1::text IS NULL OR i.definition = $1)
   AND ($2::text IS NULL OR CASE $2
-        WHEN 'running' THEN NOT q.waiting
-        WHEN 'waiting' THEN q.waiting
+        WHEN 'running' THEN NOT (q.waiting OR q.paused)
+        WHEN 'waiting' THEN q.waiting AND NOT q.paused
+        WHEN 'paused' THEN q.paused
         WHEN 'failed' THEN i.failure_code IS NOT NULL
         ELSE i.status = $2 END)
   AND ($3::text IS NULL OR i.failure_code = $3)
@@ -42,6 +44,7 @@ _SEARCH_ALL = _SEARCH.format(
 _SEARCH_LIVE = _SEARCH.format(
     source="durable.queue q JOIN durable.instances i ON i.id = q.instance_id", id="q.instance_id"
 )
+_LIVE = (Status.RUNNING, Status.WAITING, Status.PAUSED)
 _OWNER = "SELECT owner FROM durable.instances WHERE id = $1::text::uuid"
 PLAN_AFRESH = """
 SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;
@@ -51,6 +54,7 @@ _ENDINGS = "SELECT id::text, ending FROM durable.instances WHERE id = ANY($1::uu
 _STANDING = f"""
 WITH live AS (SELECT * FROM durable.workers WHERE renewed_at + lease > clock_timestamp())
 SELECT durable.now(), i.ended_at, q.worker_id IS NOT NULL, q.ready_at IS NOT NULL, {PAUSED},
+       q.paused IS TRUE, q.gated IS TRUE, q.step_type,
        (SELECT name FROM live WHERE id = q.worker_id),
        ARRAY(SELECT DISTINCT unnest(step_types) FROM live)
 FROM durable.instances i LEFT JOIN durable.queue q ON q.instance_id = i.id WHERE i.id = $1
@@ -103,7 +107,11 @@ class Standing:
     ended_at: datetime | None
     held: bool
     ready: bool
+    owner_paused: bool
     paused: bool
+    gated: bool
+    step_type: str | None
+    """What it is queued for. None once it has ended."""
     worker: str | None
     served: list[str]
     """The step types of all live workers, with "" if there is any that runs steps."""
@@ -113,7 +121,7 @@ async def search(db: Database, by: Search) -> list[InstanceSummary]:
     """List instances, newest first."""
     filters = (by.definition, by.status, by.failure_code, by.since, by.until)
     whose = (by.subject and by.subject.key, by.owner, by.parent_id)
-    statement = _SEARCH_LIVE if by.status in (Status.RUNNING, Status.WAITING) else _SEARCH_ALL
+    statement = _SEARCH_LIVE if by.status in _LIVE else _SEARCH_ALL
     async with db.transaction() as conn:
         await conn.execute(PLAN_AFRESH)
         rows = await db.fetch(statement, *filters, *whose, by.before_id, by.most, conn=conn)
@@ -123,7 +131,12 @@ async def search(db: Database, by: Search) -> list[InstanceSummary]:
 async def endings(db: Database, instance_ids: Sequence[str]) -> dict[str, Ending | None]:
     """Map each id that exists to its ending, which is None while it is live."""
     rows = await db.fetch(_ENDINGS, instance_ids)
-    return {id: ending and _ENDING.validate_json(f"[{ending}]")[0] for id, ending in rows}
+    return {id: ending and decode_ending(ending) for id, ending in rows}
+
+
+def decode_ending(text: str) -> Ending:
+    """Read an instance's `ending` column."""
+    return _ENDING.validate_json(f"[{text}]")[0]
 
 
 async def owner_of(db: Database, instance_id: str, conn: "Connection | None") -> str | None:

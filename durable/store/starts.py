@@ -6,9 +6,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from durable import payloads
 from durable.machine.events import SEMANTICS
+from durable.machine.records import Origin
 from durable.store.database import Connection, Database
 from durable.store.definitions import CURRENT
+
+CREATED = """
+RETURNING id, owner, priority, slot, (origin::json ->> 'at')::timestamptz AS due_at,
+          slot IS NOT NULL OR origin::json ->> 'at' IS NOT NULL AS gated
+"""
+"""What `enqueue` needs of an insert into the instances, which it knows as `created`."""
+
+
+def enqueue(host: str) -> str:
+    """Return the end of a statement that creates instances. `host` is who holds them, or NULL."""
+    return f"""
+    gated AS (
+        INSERT INTO durable.admissions (instance_id, due_at, slot)
+        SELECT id, coalesce(due_at, durable.now()), slot FROM created WHERE gated
+    )
+    INSERT INTO durable.queue (instance_id, owner, priority, gated, waiting, worker_id, ready_at)
+    SELECT id, owner, priority, gated, gated, CASE WHEN NOT gated THEN {host} END,
+           CASE WHEN {host} IS NULL AND NOT gated THEN durable.now() END
+    FROM created
+    RETURNING instance_id::text
+    """
+
 
 # The version is checked here, not just before, so a start that races a publish lands on the
 # version that its input was validated for, or on none. Every parameter is text, for any driver.
@@ -16,24 +40,21 @@ _START = f"""
 WITH created AS (
     INSERT INTO durable.instances (
         id, version_id, created_at, priority, semantics, owner, key_owner, definition, started_by,
-        parent_id, root_id, depth, reply_event, start_key, trace, input, trigger, subject)
+        parent_id, root_id, depth, origin, start_key, trace, input, trigger, subject, slot)
     SELECT s.id::uuid, $3::text::bigint, coalesce($13::text::timestamptz, durable.now()),
            $4::text::integer, $5::text::smallint, $1::text, $8::text, $2::text, $6::text,
            $9::text::uuid, $10::text::uuid, $11::text::smallint, $12::text,
-           s.start_key, s.trace, s.input, s.trigger, s.subject
-    FROM unnest($14::text[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[])
-        AS s (id, start_key, trace, input, trigger, subject)
+           s.start_key, s.trace, s.input, s.trigger, s.subject, s.slot
+    FROM unnest(
+        $14::text[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[], $20::text[]
+    ) AS s (id, start_key, trace, input, trigger, subject, slot)
     WHERE $3::text::bigint = ({CURRENT})
     ON CONFLICT (start_key, definition, key_owner) WHERE start_key IS NOT NULL DO NOTHING
-    RETURNING id, owner, priority
-)
-INSERT INTO durable.queue (instance_id, owner, priority, worker_id, ready_at)
-SELECT id, owner, priority, $7::text::uuid, CASE WHEN $7::text IS NULL THEN durable.now() END
-FROM created
-RETURNING instance_id::text
+    {CREATED}
+), {enqueue("$7::text::uuid")}
 """
 _BY_KEY = """
-SELECT id::text, input, start_key, trace, subject FROM durable.instances
+SELECT id::text, coalesce(start_input, input), start_key, trace, subject FROM durable.instances
 WHERE key_owner = $1::text AND definition = $2::text AND start_key = $3::text
 """
 _LINEAGE = (
@@ -51,6 +72,7 @@ class Start:
     trace: str | None
     subject: str | None = None
     trigger: str = "{}"
+    slot: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +82,6 @@ class Parent:
     id: str
     root_id: str
     depth: int
-    reply_event: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +99,8 @@ class Terms:
     parent: Parent | None = None
     since: datetime | None = None
     """When they count as having started, if not now. Their waits hear events from then on."""
+    due_at: datetime | None = None
+    """No step runs before this."""
 
 
 def new_instance_id() -> str:
@@ -110,7 +133,7 @@ async def insert(
         parent and parent.id,
         parent and parent.root_id,
         str(parent.depth if parent else 0),
-        parent and parent.reply_event,
+        terms.due_at and payloads.encode(Origin(at=terms.due_at)),
         terms.since and terms.since.isoformat(),
         [start.id for start in starts],
         [start.key for start in starts],
@@ -118,6 +141,7 @@ async def insert(
         [start.input for start in starts],
         [start.trigger for start in starts],
         [start.subject for start in starts],
+        [start.slot for start in starts],
         conn=conn,
     )
     return [row[0] for row in rows]

@@ -4,13 +4,14 @@ A row only wakes its instance. The interpreter then decides, from the state, wha
 So a row that fires twice or late does no harm.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from durable.machine.commands import DEADLINE, Alarm
 from durable.machine.records import Listener, SignalKind, Subject
 from durable.store.database import Database
-from durable.store.queue import WAKE
+from durable.store.queue import FOR_ANY_WORKER, WAKE
 
 TOUCH = "durable.touch"
 """The event that has a subject's condition waits check again. It is not kept once delivered."""
@@ -30,7 +31,7 @@ WITH due AS MATERIALIZED (
     DELETE FROM durable.waits WHERE ctid = ANY(ARRAY(SELECT unnest(places) FROM locked))
 ), woken AS (
     UPDATE durable.queue q SET {WAKE},
-        step_type = CASE WHEN l.any_worker THEN '' ELSE q.step_type END
+        step_type = CASE WHEN l.any_worker THEN {FOR_ANY_WORKER} ELSE q.step_type END
     FROM locked l WHERE q.instance_id = ANY(ARRAY[l.instance_id])
 )
 SELECT (SELECT count(*) FROM due), (SELECT count(*) FROM locked),
@@ -71,6 +72,17 @@ def alarm_row(alarm: Alarm) -> WaitRow:
 def listener_row(listener: Listener) -> WaitRow:
     """Return the row that wakes an instance for a listener's events."""
     return WaitRow(SignalKind.EVENT, event=listener.event, address=address_of(listener))
+
+
+def ancestor_rows(listener: Listener, ancestors: Sequence[str]) -> list[WaitRow]:
+    """Return the rows that wake a branch for signals to the instances above it."""
+    heard = ancestors_heard(listener, ancestors)
+    return [WaitRow(SignalKind.EVENT, event=listener.event, address=f"i:{id}") for id in heard]
+
+
+def ancestors_heard(listener: Listener, ancestors: Sequence[str]) -> Sequence[str]:
+    """Return whose signals a listener hears. The engine's own are for one instance alone."""
+    return () if listener.event.startswith("durable.") else ancestors
 
 
 def condition_row(subject: Subject | None, next_poll: datetime) -> WaitRow:

@@ -27,7 +27,7 @@ async def test_a_waiting_parent_holds_no_slot_and_gets_the_childs_output(client,
     await client.publish("child", WAITS)
     instance = await launch(parent(), concurrency=1)
     child = await child_of(client, instance)
-    assert child.id in (await until_waiting(instance)).why
+    assert "its children" in (await until_waiting(instance)).why
     await child.signal("go", 7)
     assert await instance.result(30) == ["completed", 7]
 

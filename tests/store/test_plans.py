@@ -48,15 +48,15 @@ async def every_statement(store):
     batch = [Commit(id, epoch, 1, 1, None, "n") for id, epoch in zip(ids, epochs, strict=True)]
     batch[0].move, batch[0].waits = Move.SLEEP, []
     batch[1].move, batch[1].ending = Move.END, Ending(Status.COMPLETED, "n")
-    _, inboxes = await commits.commit(store, batch)
+    _, counters = await commits.commit(store, batch)
     listeners = [Listener("k", "paid", LONG_AGO, **to) for to in ({"correlation": "4000"}, {})]
-    looks = [events.Look(ids[0], "", on, LONG_AGO, (LONG_AGO, 0), 1) for on in listeners]
+    looks = [events.Look(ids[:1], "", on, LONG_AGO, (LONG_AGO, 0), 1) for on in listeners]
     _, found = await events.look(store, looks)
     await queue.holds(store, ids)
     await queue.held_by(store, WORKER)
     await leases.reap(store, 0)
     fired, delivered = await waits.fire_due(store, 3), await events.deliver(store, 3)
-    return len(claimed), all(inboxes), all(found), fired.woken, delivered.woken
+    return len(claimed), None not in counters, all(found), fired.woken, delivered.woken
 
 
 @pytest.mark.parametrize("statistics", ["SELECT", "VACUUM ANALYZE {}"], ids=["none", "of nothing"])

@@ -1,12 +1,11 @@
 """The timer service and event delivery: they wake instances, and workers then claim them."""
 
 from durable.runtime.engine import Engine
-from durable.runtime.service import POLL_SECONDS
+from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS
 from durable.store import events, waits
 from durable.store.hints import Hint
 
 _BATCH = 1_000
-_LOCKED_SECONDS = 0.005  # A row that a sweep had to skip is in a commit, which is this brief.
 
 
 async def fire_timers(engine: Engine) -> float:
@@ -23,7 +22,7 @@ def _rest_after(sweep: waits.Sweep, engine: Engine) -> float:
     if sweep.woken:
         engine.hint(Hint.WORK)
     if sweep.skipped:
-        return _LOCKED_SECONDS
+        return LOCKED_SECONDS
     if sweep.found == _BATCH:
         return 0
     return min(POLL_SECONDS, sweep.next_in or POLL_SECONDS)

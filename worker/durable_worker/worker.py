@@ -108,14 +108,15 @@ class Worker:
                 once_connections=settings.once_connections,
                 claims_work="steps" in settings.roles,
             )
-            async with engine.running(self._services(engine), settings.grace):
+            services, timers = self._services(engine), "timers" in settings.roles
+            async with engine.running(services, settings.grace, keeps_time=timers):
                 yield engine
 
     def _services(self, engine: Engine) -> dict[Hint, Service]:
         """Map each hint to the service that it wakes."""
-        services = {}
+        services: dict[Hint, Service] = {}
         if "steps" in self.settings.roles:
-            services[Hint.WORK] = Claimer(engine, self.settings.concurrency).service
+            services |= Claimer(engine, self.settings.concurrency).services
         if "timers" in self.settings.roles:
             services[Hint.TIMERS] = Service("timer", partial(waking.fire_timers, engine))
             services[Hint.EVENTS] = Service("event", partial(waking.deliver_events, engine))

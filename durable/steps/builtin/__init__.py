@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from durable.steps.builtin.approval import approval
+from durable.steps.builtin.awaiting import undo_children
+from durable.steps.builtin.fanning import map_items, parallel
 from durable.steps.builtin.notify import notify
 from durable.steps.builtin.set_field import set_field
 from durable.steps.builtin.start_workflow import start_workflow
@@ -21,6 +23,9 @@ _ALL: list[StepType[..., Any]] = [
     notify,
     transition,
     webhook,
+    map_items,
+    parallel,
+    undo_children,
 ]
 
 BUILT_IN: Mapping[str, StepType[..., Any]] = {step_type.key: step_type for step_type in _ALL}

@@ -1,47 +1,38 @@
 """The built-in `start_workflow`."""
 
 from durable.graph.builtins import StartWorkflowConfig
-from durable.machine.records import Signal
+from durable.machine import broods
+from durable.steps.builtin import awaiting
+from durable.steps.builtin.awaiting import UNTIL_SETTLED
 from durable.steps.context import Context, host_of
 from durable.steps.results import Done, Wait
 from durable.steps.step_types import built_in
-from durable.store import instances, queue
 from durable.store.database import Connection
-from durable.store.hints import Hint
 
 
 @built_in("start_workflow")
 async def start_workflow(ctx: Context, config: StartWorkflowConfig) -> Done | Wait:
     """Start another definition as a child, and with `wait` take its ending as the outcome."""
-    host = host_of(ctx)
-    reply = _reply_event(ctx) if config.wait else None
+    if config.wait:
+        opened = await awaiting.open_fan(ctx, *broods.of_start(config))
+        return UNTIL_SETTLED if opened else await _child_ended(ctx)
+    children = host_of(ctx).children
 
     async def start(db: Connection) -> str:
-        return await host.start_child(db, config, reply)
+        return await children.start(db, config)
 
     child = await ctx.once("start", start)
-    host.child_started(child)
-    if reply is None:
-        return Done("started", {"instance": child, "output": None})
-    return Wait(event=reply, correlation=child, state=child)
+    children.started(child)
+    return Done("started", {"instance": child, "output": None})
 
 
 @start_workflow.resume
-async def _child_ended(ctx: Context, signal: Signal) -> Done:
-    child = signal.state
-    ending = (await instances.endings(host_of(ctx).store, [child])).get(child)
-    if ending is None:  # It has been erased.
-        return Done("cancelled", {"instance": child, "output": None})
+async def _child_ended(ctx: Context) -> Done | Wait:
+    stored = await awaiting.settled_fan(ctx)
+    if stored is None:
+        return UNTIL_SETTLED
+    ((_, child, ending),) = await awaiting.ended_children(ctx, stored)
     return Done(ending.status, {"instance": child, "output": ending.output})
 
 
-@start_workflow.cancel
-async def _cancel_child(ctx: Context) -> None:
-    host = host_of(ctx)
-    await queue.cancel_children(host.store, ctx.instance_id)
-    host.hint(Hint.WORK)
-    host.hint(Hint.HELD)
-
-
-def _reply_event(ctx: Context) -> str:
-    return f"durable.child {ctx.idempotency_key}"
+start_workflow.cancel(awaiting.abandon)

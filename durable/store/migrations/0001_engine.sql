@@ -48,7 +48,8 @@ CREATE TABLE durable.instances (
     depth smallint NOT NULL DEFAULT 0,
     parent_id uuid,
     root_id uuid,
-    reply_event text,  -- sent to the parent at the end, if it waits
+    fan_id bigint,     -- set, with its position there, if the parent waits for it
+    position integer,
     owner text COLLATE "C" NOT NULL,
     definition text COLLATE "C" NOT NULL,
     subject text COLLATE "C",
@@ -56,7 +57,10 @@ CREATE TABLE durable.instances (
     key_owner text COLLATE "C" NOT NULL DEFAULT '',  -- whose start key it is
     start_key text COLLATE "C",
     trace text,
-    -- These five are NULL while the instance is live.
+    slot text,         -- the place that it needs under settings.concurrency
+    origin text,       -- how its history begins, if that is more than a plain start
+    -- These six are NULL while the instance is live.
+    undoable boolean,
     status text CHECK (status IN ('completed', 'failed', 'cancelled')),
     node text,
     failure_code text,
@@ -64,7 +68,8 @@ CREATE TABLE durable.instances (
     last_seq integer,
     codec text,
     input text NOT NULL,
-    trigger text NOT NULL
+    trigger text NOT NULL,
+    start_input text   -- what its start key was used with, once a restart has replaced the input
 ) WITH (fillfactor = 70);
 CREATE UNIQUE INDEX instances_start_key ON durable.instances (start_key, definition, key_owner)
     WHERE start_key IS NOT NULL;
@@ -72,6 +77,7 @@ CREATE INDEX instances_definition ON durable.instances (definition, id);
 CREATE INDEX instances_subject ON durable.instances (subject, id) WHERE subject IS NOT NULL;
 CREATE INDEX instances_owner ON durable.instances (owner, id) WHERE owner <> '';
 CREATE INDEX instances_parent ON durable.instances (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX instances_fan ON durable.instances (fan_id, position) WHERE fan_id IS NOT NULL;
 CREATE INDEX instances_failed ON durable.instances (id) WHERE failure_code IS NOT NULL;
 
 -- Drawn at every claim and revocation, so that no epoch is ever used twice.
@@ -89,11 +95,14 @@ CREATE TABLE durable.queue (
     started boolean NOT NULL DEFAULT false,
     waiting boolean NOT NULL DEFAULT false,
     orphaned boolean NOT NULL DEFAULT false,  -- its last worker lost the lease
+    gated boolean NOT NULL DEFAULT false,     -- it has yet to be admitted, and nothing wakes it
+    paused boolean NOT NULL DEFAULT false,
     worker_id uuid,
     owner text COLLATE "C" NOT NULL,
     step_type text COLLATE "C" NOT NULL DEFAULT '',  -- what a worker must serve; '' for any
     node text,
     cancellation text,                        -- the reason, as JSON, once a cancel is asked for
+    requests text[],                          -- operators' events, to record between two attempts
     CHECK (ready_at IS NULL OR worker_id IS NULL)
 ) WITH (
     fillfactor = 50,

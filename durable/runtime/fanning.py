@@ -1,0 +1,77 @@
+"""The fan service: it starts, cancels and recalls children, and wakes their parents."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from durable.machine import fans as rules
+from durable.machine.fans import FanStage, Orders
+from durable.machine.reopening import PARENT_STOPPED
+from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS
+from durable.store import fans, queue
+from durable.store.database import Connection, Database
+from durable.store.fans import StoredFan
+from durable.store.hints import Hint
+from durable.store.queue import Cancellation
+
+if TYPE_CHECKING:
+    from durable.runtime.engine import Engine
+
+_WORDS = 1_000
+_NOT_NEEDED = Cancellation(PARENT_STOPPED)
+
+
+async def advance_fans(engine: "Engine") -> float:
+    """Act on what fans have been told, and return the seconds until the next look."""
+    db, host = engine.db, engine.id if engine.lingers else None
+    told = await fans.told(db, host, _WORDS)
+    if not told:
+        return POLL_SECONDS
+    async with db.transaction() as conn:
+        taken = await fans.take(db, told, conn)
+        by_id = {stored.id: stored.fan for stored in taken}
+        orders: dict[int, Orders] = defaultdict(Orders)
+        for fan_id, word, position, size in await fans.take_words(db, taken, conn):
+            rules.hear(by_id[fan_id], word, position, size, orders[fan_id])
+
+        moved: list[str] = []
+        starting: list[tuple[StoredFan, int]] = []
+        heard = [stored for stored in taken if stored.id in orders]
+        for stored in heard:
+            moved += await _carry_out(db, stored, orders[stored.id], conn)
+            starting += ((stored, position) for position in rules.to_start(stored.fan))
+            rules.settle_if_idle(stored.fan)
+        if starting:
+            moved += await fans.start_items(db, starting, host, conn)
+        settled = [s.parent_id for s in heard if s.fan.stage is FanStage.SETTLED]
+        await fans.save(db, heard, settled, conn)
+
+    if moved:
+        engine.on_children(moved)
+    if any(order.cancel for order in orders.values()):
+        engine.hint(Hint.HELD)
+    if settled:
+        engine.hint(Hint.EVENTS)
+    return 0 if taken else LOCKED_SECONDS
+
+
+async def _carry_out(
+    db: Database, stored: StoredFan, orders: Orders, conn: Connection
+) -> list[str]:
+    """Return the children that have something new to do."""
+    fan, moved = stored.fan, list[str]()
+    if orders.retry:
+        moved += await queue.reopen(db, await fans.unfinished_children(db, stored.id, conn), conn)
+        fan.live += len(moved)
+    if orders.cancel and fan.live:
+        moved = await fans.live_children(db, stored.id, conn)
+        await queue.request_cancel(db, moved, _NOT_NEEDED, conn)
+    rules.close_if_drained(fan)
+    if fan.stage is FanStage.UNDOING and fan.room:
+        found = await fans.undoable_children(
+            db, stored.id, fan.undo_below, fan.spared, fan.room, conn
+        )
+        if found:
+            recalled = await queue.reopen(db, [id for id, _ in found], conn, _NOT_NEEDED)
+            fan.live, fan.undo_below = fan.live + len(recalled), found[-1][1]
+            moved += recalled
+    return moved
