@@ -64,6 +64,7 @@ class SyncClient:
         subject: SubjectLike | None = None,
         by: str | None = None,
         priority: int = 0,
+        delay: DurationLike | datetime | None = None,
         conn: Connection | None = None,
     ) -> SyncInstance: ...
     def start_many(
@@ -73,6 +74,7 @@ class SyncClient:
         *,
         by: str | None = None,
         priority: int = 0,
+        delay: DurationLike | datetime | None = None,
         conn: Connection | None = None,
     ) -> list[SyncInstance]: ...
     @overload

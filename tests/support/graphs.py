@@ -41,3 +41,9 @@ def triggered(trigger, *nodes, output=None, **settings):
     document = chain(*nodes, output=ref("trigger") if output is None else output, **settings)
     document["nodes"][0] = node("start", "trigger", trigger)
     return document
+
+
+def fan_out(id, join="all", **graphs):
+    """A `parallel` with an inline graph for each keyword."""
+    branches = {name: {"graph": inner} for name, inner in graphs.items()}
+    return node(id, "parallel", {"branches": branches, "join": join})

@@ -1,0 +1,249 @@
+import asyncio
+
+import pytest
+
+from durable import Done, Fail, NotRetryable, Wait
+from tests.support.graphs import START, chain, fan_out, graph, node, ref
+from tests.support.waiting import failure_of, until, until_cancelled, until_waiting
+
+BREAKS = node("breaks", "t.do", {"fail": True})
+HEAR = node("hear", "wait", {"event": "go"})
+
+
+@pytest.fixture
+def log(app):
+    """Lists what was undone. Undoing a name in `log.stuck` fails."""
+
+    class Log(list):
+        stuck = ()
+
+    undone = Log()
+
+    @app.step("t.do")
+    async def do(ctx, config: dict):
+        async def book(db):
+            return 1
+
+        if config.get("once"):
+            await ctx.once("book", book)
+        if config.get("fail"):
+            raise Fail("broken", "It broke.")
+        return f"{ctx.node}{ctx.visit}"
+
+    @app.step("t.undo")
+    async def undo(ctx, config: dict):
+        assert ctx.idempotency_key == f"{ctx.original_key}:compensate"
+        if config["what"] in undone.stuck:
+            raise Fail("stuck", "It will not go back.")
+        undone.append(config["what"])
+
+    return undone
+
+
+def undoable(id, config=None, type="t.do", on=None, **keys):
+    undo = {"type": "t.undo", "config": {"what": ref(f"steps.{id}.output", default=f"{id}?")}}
+    return node(id, type, config, compensate=undo | ({"on": on} if on else {}), **keys)
+
+
+def looping(passes, *body):
+    nodes = [START, node("loop", "loop", {"max": passes}), *body, BREAKS, node("done", "end")]
+    ids = [each["id"] for each in body]
+    edges = [
+        f"{a['id']} {'received' if a['type'] == 'wait' else 'next'} {b}"
+        for a, b in zip(body, [*ids[1:], "loop"], strict=True)
+    ]
+    return graph(
+        nodes,
+        ["start loop", f"loop continue {ids[0]}", *edges, "loop exhausted breaks", "breaks done"],
+    )
+
+
+async def test_a_failure_undoes_the_visits_in_reverse_and_cannot_then_be_retried(launch, log):
+    instance = await launch(chain(undoable("a"), undoable("b"), BREAKS))
+    failed = await failure_of(instance)
+    assert (failed.code, failed.node, log) == ("broken", "breaks", ["b1", "a1"])
+    steps = [(s.node, s.type, s.input) for s in await instance.steps() if s.phase == "compensate"]
+    assert steps == [("b", "t.undo", {"what": "b1"}), ("a", "t.undo", {"what": "a1"})]
+    with pytest.raises(NotRetryable, match="compensated"):
+        await instance.retry()
+
+
+@pytest.mark.parametrize(("stop", "undone"), [("cancel", ["a1"]), ("terminate", [])])
+async def test_cancel_compensates_and_terminate_does_not(launch, log, stop, undone):
+    instance = await launch(chain(undoable("a"), HEAR))
+    await until_waiting(instance)
+    await getattr(instance, stop)()
+    await until_cancelled(instance)
+    assert log == undone
+
+
+@pytest.mark.parametrize("passes", [3, 150])
+async def test_each_pass_of_a_loop_is_undone_with_its_own_output(db, launch, log, passes):
+    instance = await launch(looping(passes, undoable("a"), node("rest", "delay", {"for": 0.001})))
+    await failure_of(instance)
+    assert log == [f"a{n}" for n in range(passes, 0, -1)]
+
+
+async def test_a_snapshot_does_not_grow_with_the_visits_to_undo(db, launch, log):
+    saga = looping(300, undoable("a"))
+    saga["nodes"][-2] = HEAR | {"id": "breaks"}
+    saga["edges"][-1]["outcome"] = "received"
+    instance = await launch(saga)
+    await until_waiting(instance)
+    assert await db.fetchval("SELECT length(state) FROM snapshots") < 2_000
+    log.stuck = ["a100"]
+    await instance.cancel()
+    await failure_of(instance)
+    log.stuck = []
+    await instance.retry()
+    await until_cancelled(instance)
+    assert log == [f"a{n}" for n in range(300, 0, -1)]
+
+
+async def test_a_compensation_reads_vars_as_they_were(launch, log):
+    remember = node("note", "set", {"n": ref("steps.loop.output.iteration")})
+    step = node("a", "t.do", compensate={"type": "t.undo", "config": {"what": ref("vars.n")}})
+    await failure_of(await launch(looping(2, remember, step)))
+    assert log == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("config", "on", "undone"),
+    [({}, None, []), ({}, ["next", "error"], ["a?"]), ({"once": True}, None, ["a?"])],
+)
+async def test_a_failed_visit_is_undone_if_asked_or_if_it_committed(
+    launch, log, config, on, undone
+):
+    await failure_of(await launch(chain(undoable("a", {"fail": True, **config}, on=on))))
+    assert log == undone
+
+
+async def test_a_cancel_hook_that_fails_does_not_cost_the_compensation(app, launch, log):
+    @app.step_types["t.do"].cancel
+    async def refuse(ctx):
+        raise Fail("no")
+
+    await failure_of(await launch(chain(undoable("a", {"fail": True, "once": True}))))
+    assert log == ["a?"]
+
+
+async def test_only_the_listed_outcomes_are_undone(app, launch, log):
+    @app.step("t.pay", outcomes=["paid", "declined"])
+    async def pay(ctx, config: dict):
+        return Done(config["is"], ctx.node)
+
+    pays = [undoable(id, {"is": id}, "t.pay", ["paid"]) for id in ("paid", "declined")]
+    edges = [f"paid {o} declined" for o in ("paid", "declined")]
+    edges += [f"declined {o} lost" for o in ("paid", "declined")]
+    lost = node("lost", "end", {"status": "failed"})
+    instance = await launch(graph([START, *pays, lost], ["start paid", *edges]))
+    assert ((await failure_of(instance)).code, log) == ("ended_by_graph", ["paid"])
+    assert [s.node for s in await instance.steps()] == ["start", "paid", "declined", "lost", "paid"]
+
+
+async def test_settle_makes_earlier_visits_final(launch, log):
+    await failure_of(await launch(chain(undoable("a"), undoable("b", settle=True), BREAKS)))
+    assert log == ["b1"]
+
+
+async def test_a_compensation_that_fails_is_shown_and_goes_on_when_retried(launch, log):
+    log.stuck = ["b1"]
+    instance = await launch(chain(undoable("a"), undoable("b"), undoable("c"), BREAKS))
+    failed = await failure_of(instance)
+    assert (failed.code, failed.node, log) == ("compensation_failed", "b", ["c1"])
+    assert (failed.details["error"]["code"], failed.details["cause"]["code"]) == ("stuck", "broken")
+    log.stuck = []
+    await instance.retry()
+    assert ((await failure_of(instance)).code, log) == ("broken", ["c1", "b1", "a1"])
+
+
+async def test_a_compensation_may_wait_and_a_cancel_does_not_cut_it_short(app, launch, log):
+    @app.step("t.refund")
+    async def refund(ctx):
+        return Wait(event="refunded")
+
+    @refund.resume
+    async def refunded(ctx, signal):
+        log.append(signal.payload)
+
+    step = node("b", "t.do", compensate={"type": "t.refund"})
+    instance = await launch(chain(undoable("a"), step, BREAKS))
+    await until_waiting(instance, "b")
+    await instance.cancel()
+    await instance.signal("refunded", "money")
+    assert ((await failure_of(instance)).code, log) == ("broken", ["money", "a1"])
+
+
+async def test_a_result_that_arrives_despite_a_cancel_is_undone(app, launch, log):
+    began = asyncio.Event()
+
+    @app.step("t.stubborn")
+    async def stubborn(ctx):
+        began.set()
+        try:
+            await asyncio.Future()
+        except asyncio.CancelledError:
+            return "anyway"
+
+    instance = await launch(chain(undoable("a", type="t.stubborn"), HEAR))
+    await began.wait()
+    await instance.cancel()
+    await until_cancelled(instance)
+    assert log == ["anyway"]
+
+
+async def test_children_are_undone_before_what_came_before_them(client, launch, log):
+    books = fan_out(
+        "book",
+        done=chain(undoable("flight")),
+        waiting=chain(undoable("car"), node("hear", "wait", {"event": "never"})),
+        failing=chain(undoable("hotel"), HEAR, BREAKS),
+    )
+    instance = await launch(chain(undoable("pay"), books))
+    await until(lambda: client.instances(status="completed"))
+    await until(lambda: client.instances(definition="flow/book.waiting", status="waiting"))
+    await instance.signal("go")
+    assert (await failure_of(instance)).code == "broken"
+    assert log == ["hotel1", "car1", "flight1", "pay1"]
+
+
+async def test_completed_children_are_undone_last_first_through_every_level(client, launch, log):
+    undo = {"type": "t.undo", "config": {"what": ref("input.item")}}
+    each = {
+        "items": [1, 2, 3],
+        "concurrency": 1,
+        "graph": chain(node("a", "t.do", compensate=undo)),
+    }
+    await client.publish("child", chain(node("each", "map", each)))
+    child = node("child", "start_workflow", {"definition": "child", "wait": True})
+    edges = ["start child", "child completed breaks", "child failed done", "breaks done"]
+    log.stuck = [2]
+    instance = await launch(graph([START, child, BREAKS, node("done", "end")], edges))
+    assert ((await failure_of(instance)).code, log) == ("compensation_failed", [3, 1])
+    log.stuck = []
+    await instance.retry()
+    assert ((await failure_of(instance)).code, log) == ("broken", [3, 1, 2])
+    assert {each.status for each in await client.instances() if each.parent_id} == {"cancelled"}
+
+
+async def test_a_fans_own_compensation_stands_in_for_its_childrens(launch, log):
+    undo = {"type": "t.undo", "config": {"what": "all"}}
+    books = fan_out("book", a=chain(undoable("a"))) | {"compensate": undo}
+    await failure_of(await launch(chain(books, BREAKS)))
+    assert log == ["all"]
+
+
+async def test_a_loser_of_a_race_is_undone_even_if_it_completed(launch, log):
+    instance = await launch(
+        chain(fan_out("race", "any", a=chain(undoable("a")), b=chain(undoable("b"))))
+    )
+    winner = (await instance.result(30))["winner"]
+    assert log == ["b1" if winner == "a" else "a1"]
+
+
+async def test_children_with_nothing_to_undo_leave_their_parent_retryable(launch, log):
+    instance = await launch(chain(fan_out("both", a=chain(node("a", "t.do"))), BREAKS))
+    await failure_of(instance)
+    await instance.retry()
+    await failure_of(instance)
+    assert [s.attempt for s in await instance.steps() if s.node == "breaks"] == [1, 2]
