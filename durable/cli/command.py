@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": ("demo.story:demo", "Kill a worker in mid-step, and see that no order suffers."),
     "run": ("running:run", "Publish a graph, run it in this process, and print its result."),
     "validate": ("graphs:validate", "Check graphs, with no database."),
+    "draw": ("drawing:draw", "Print a picture of a graph, as SVG or Mermaid."),
     "publish": ("graphs:publish", "Make a graph the current version of its definition."),
     "catalogue": ("catalogue:catalogue", "Print the step types, or a JSON Schema of graphs."),
     "start": ("running:start", "Start an instance for the workers to run."),

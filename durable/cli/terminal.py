@@ -105,6 +105,12 @@ def say_json(value: object) -> None:
 
 
 @_writing()
+def say_text(document: str) -> None:
+    """Print a document that has already made its users' text harmless."""
+    print(document)
+
+
+@_writing()
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows in columns. An id is never folded, so that it can be copied."""
     columns = [Column(heading, overflow="fold", no_wrap=heading == "ID") for heading in headings]
