@@ -40,6 +40,4 @@ def _file(source: str) -> Path | None:
 
 async def _current(key: str, target: Target) -> dict[str, Json]:
     async with target.connect() as client:
-        template = await client.definitions.export(key)
-    graph: dict[str, Json] = template["graph"]
-    return graph
+        return await client.definitions.export(key)

@@ -9,7 +9,7 @@ from durable.drawing.captions import caption
 from durable.errors import InvalidGraph
 from durable.graph.builtins.fans import children_of
 from durable.graph.model import Edge, GraphSpec, Node, salvage
-from durable.graph.reading import GraphLike, file_of, read_graph
+from durable.graph.reading import GraphLike, naming, read_graph
 from durable.graph.report import Report
 from durable.payloads import Json
 
@@ -78,12 +78,10 @@ def figures_of(graph: Drawable) -> list[Figure]:
     """Return the graph's figure, then those inside it. What cannot be read is left out."""
     if isinstance(graph, GraphSpec):
         return list(_figures(list(graph.nodes), list(graph.edges), (), None))
-    document = read_graph(graph)
-    try:
-        return list(_figures(*_readable(document), (), None))
-    except InvalidGraph as error:
-        source = file_of(graph)
-        raise InvalidGraph(error.findings, source) from None
+    with naming(graph):
+        document = read_graph(graph)
+        bare = document if "nodes" in document else document.get("graph", document)  # A template.
+        return list(_figures(*_readable(bare), (), None))
 
 
 def _readable(document: Json) -> tuple[list[Node], list[Edge]]:
