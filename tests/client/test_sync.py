@@ -14,6 +14,7 @@ from opentelemetry import trace
 
 from durable import (
     ConfigurationError,
+    Graph,
     InstanceFailed,
     InvalidInput,
     ResultTimeout,
@@ -218,3 +219,18 @@ async def test_a_thread_that_outlives_the_main_one_can_still_connect(script, url
             threading.Thread(target=work).start()
         """)
         assert await asyncio.to_thread(process.communicate, timeout=60) == ("late\n", "")
+
+
+def test_namespaces_block_too_and_an_async_iterator_becomes_a_plain_one(sync):
+    g = Graph()
+    g.end()
+    sync.for_owner("t1").publish("built", g)
+    instance = sync.for_owner("t1").start("built")
+    assert [version.number for version in sync.definitions.versions("echo")] == [1]
+    sync.definitions.create("drafted", g)
+    assert sync.definitions.publish("drafted").number == 1
+    assert sync.approvals.pending(user="u1") == []
+    next(sync.owners.export("t1"))  # One that is dropped halfway does no harm.
+    assert instance.id in str(list(sync.owners.export("t1")))
+    with pytest.raises(InvalidInput):
+        list(sync.owners.export(None))
