@@ -11,7 +11,7 @@ from time import monotonic
 import asyncpg
 
 from durable.errors import DurableError
-from durable.runtime import interventions
+from durable.runtime.interventions import Interventions
 from durable.runtime.programs import Programs
 from durable.runtime.triggers.arming import rearm
 from durable.store import deleting, owners
@@ -73,10 +73,10 @@ async def _erase_instances(
     db: Database, programs: Programs, ids: list[str], hint: Callable[[Hint], None]
 ) -> int:
     for child in await owners.children_of_others(db, ids):
-        await interventions.terminate(db, programs, child)  # So that its parent hears.
+        await Interventions(db, programs).terminate(child, None)  # So that its parent hears.
     async with db.transaction() as conn:
         deleted = await deleting.delete_instances(db, ids, conn)
-    for what in (Hint.HELD, Hint.EVENTS, Hint.ENDED):
+    for what in (Hint.HELD, Hint.FANS, Hint.ENDED):
         hint(what)
     return len(deleted)
 

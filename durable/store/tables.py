@@ -31,6 +31,10 @@ class Table:
 
 
 _SIGNALS = "address = ANY(ARRAY(SELECT 'i:' || unnest($1::uuid[])))"
+# A child that ends after its parent was deleted leaves a word that no fan will take.
+_DELETED_PARENTS = """ARRAY(
+    SELECT parent_id FROM durable.instances i WHERE id = ANY($1::uuid[]) AND fan_id IS NOT NULL
+      AND NOT EXISTS (SELECT FROM durable.fans WHERE id = i.fan_id OFFSET 0))"""
 _EVENT = ("sent_at", "name", "subject", "idempotency_key", "sent_by")
 
 # Each list has the rows that refer to others first, which is the order to delete them in.
@@ -40,6 +44,11 @@ OF_INSTANCES = (
     Table("waits"),
     Table("snapshots"),
     Table("consumptions"),
+    Table("admissions"),
+    Table("slots"),
+    Table("fan_words", rows=f"instance_id = ANY($1::uuid[] || {_DELETED_PARENTS})"),
+    Table("fan_items", Export("item", ("instance_id", "fan_id", "position"), json=("input",))),
+    Table("fans", is_lock=True),
     Table(
         "deliveries", rows=f"event_id = ANY(ARRAY(SELECT id FROM durable.events WHERE {_SIGNALS}))"
     ),

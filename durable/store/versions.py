@@ -18,16 +18,18 @@ ORDER BY number DESC
 _ID = "SELECT id FROM durable.versions WHERE definition_id = $1 AND number = $2"
 # Live instances are found from the queue and failed ones from an index of their own, so those
 # that completed cost nothing.
-_OVERLAY = """
+# The children that run its inline graphs have nodes of their own.
+_OUTERMOST = "origin::json -> 'branch' ->> 0 IS NULL"
+_OVERLAY = f"""
 SELECT coalesce(node, $3), count(*) FILTER (WHERE NOT waiting), count(*) FILTER (WHERE waiting),
        count(*) FILTER (WHERE waiting IS NULL)
 FROM (
     SELECT q.node, q.waiting FROM durable.queue q
     WHERE $2::text IN (q.owner, '')
-      AND (SELECT version_id FROM durable.instances WHERE id = q.instance_id) = $1
+      AND (SELECT version_id FROM durable.instances WHERE id = q.instance_id AND {_OUTERMOST}) = $1
     UNION ALL
     SELECT node, NULL FROM durable.instances
-    WHERE version_id = $1 AND failure_code IS NOT NULL AND $2 IN (owner, '')
+    WHERE version_id = $1 AND failure_code IS NOT NULL AND $2 IN (owner, '') AND {_OUTERMOST}
 ) found
 GROUP BY 1 ORDER BY 1
 """

@@ -171,3 +171,28 @@ async def _slow_lifespan():
 broken = App(lifespan=_broken_lifespan)
 slow = App(lifespan=_slow_lifespan)
 empty = App()
+
+
+@app.step("trial.echo")
+async def echo(ctx, config: dict):
+    return config["n"]
+
+
+@app.step("trial.enter", retry={"max_attempts": 1})
+async def enter(ctx, config: dict):
+    """Writes a named entry exactly once. Its first attempt never gets past the `hold` point."""
+
+    async def pass_by(point):
+        if config["hold"] == point and ctx.attempt == 1:
+            Trial().note(ctx, "held")
+            await asyncio.Future()
+
+    async def insert(db):
+        table = f"{os.environ['DURABLE_SCHEMA']}.entries"
+        statement = f"INSERT INTO {table} (instance, entry) VALUES ($1, $2)"
+        await db.execute(statement, ctx.instance_id, config["entry"])
+        await pass_by("inside once")
+
+    await pass_by("before once")
+    await ctx.once("enter", insert)
+    await pass_by("after once")
