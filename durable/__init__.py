@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from durable.errors import InstanceFailed as InstanceFailed
     from durable.errors import InvalidGraph as InvalidGraph
     from durable.errors import InvalidInput as InvalidInput
+    from durable.errors import InvalidSignature as InvalidSignature
     from durable.errors import LeaseLost as LeaseLost
     from durable.errors import LimitExceeded as LimitExceeded
     from durable.errors import NotAllowed as NotAllowed
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from durable.errors import SchemaMismatch as SchemaMismatch
     from durable.errors import UnknownApproval as UnknownApproval
     from durable.errors import UnknownDefinition as UnknownDefinition
+    from durable.errors import UnknownHook as UnknownHook
     from durable.errors import UnknownInstance as UnknownInstance
     from durable.errors import UnknownSubject as UnknownSubject
     from durable.errors import UnknownVersion as UnknownVersion
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
     from durable.machine.replay import replay as replay
     from durable.machine.step_runs import StepRun as StepRun
     from durable.machine.step_runs import StepStatus as StepStatus
+    from durable.runtime.triggers.webhooks import HookReceipt as HookReceipt
     from durable.steps.announcements import LifecycleEvent as LifecycleEvent
     from durable.steps.app import App as App
     from durable.steps.context import Context as Context
@@ -80,6 +83,8 @@ if TYPE_CHECKING:
     from durable.store.approval_requests import Decision as Decision
     from durable.store.definitions import DefinitionSummary as DefinitionSummary
     from durable.store.instances import InstanceSummary as InstanceSummary
+    from durable.store.triggers.hooks import Hook as Hook
+    from durable.store.triggers.schedules import Schedule as Schedule
     from durable.store.versions import NodeCounts as NodeCounts
     from durable.store.versions import VersionSummary as VersionSummary
 
@@ -113,6 +118,8 @@ _HOMES = {
     "Finding": "durable.errors",
     "Flag": "durable.graph.flags",
     "Graph": "durable.graph.builder",
+    "Hook": "durable.store.triggers.hooks",
+    "HookReceipt": "durable.runtime.triggers.webhooks",
     "IdempotencyConflict": "durable.errors",
     "Instance": "durable.client.instance",
     "InstanceCancelled": "durable.errors",
@@ -121,6 +128,7 @@ _HOMES = {
     "InstanceSummary": "durable.store.instances",
     "InvalidGraph": "durable.errors",
     "InvalidInput": "durable.errors",
+    "InvalidSignature": "durable.errors",
     "LeaseLost": "durable.errors",
     "LifecycleEvent": "durable.steps.announcements",
     "LimitExceeded": "durable.errors",
@@ -137,6 +145,7 @@ _HOMES = {
     "ResultTimeout": "durable.errors",
     "Retry": "durable.steps.results",
     "RetryPolicy": "durable.graph.retries",
+    "Schedule": "durable.store.triggers.schedules",
     "SchemaMismatch": "durable.errors",
     "Signal": "durable.machine.records",
     "SignalKind": "durable.machine.records",
@@ -150,6 +159,7 @@ _HOMES = {
     "SyncedFile": "durable.client.syncing",
     "UnknownApproval": "durable.errors",
     "UnknownDefinition": "durable.errors",
+    "UnknownHook": "durable.errors",
     "UnknownInstance": "durable.errors",
     "UnknownSubject": "durable.errors",
     "UnknownVersion": "durable.errors",

@@ -85,6 +85,14 @@ class NotAllowed(DurableError):
     """The call is the application's to make, and this client is confined to an owner."""
 
 
+class UnknownHook(DurableError, LookupError):
+    """No active definition has a webhook trigger with this key or id."""
+
+
+class InvalidSignature(DurableError):
+    """A request to a webhook is unsigned, stale, or signed with another secret."""
+
+
 class IdempotencyConflict(DurableError):
     """An idempotency key was used again with a different input."""
 

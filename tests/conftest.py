@@ -83,7 +83,7 @@ def skip_time(db, schema):
         await db.execute(
             f"CREATE OR REPLACE FUNCTION {schema}.now() RETURNS timestamptz LANGUAGE sql STABLE "
             f"AS $$ SELECT statement_timestamp() + interval '{skipped} seconds' $$;"
-            f"SELECT pg_notify('{schema} work', 'timers')"
+            f"SELECT pg_notify('{schema} work', unnest(ARRAY['timers', 'triggers', 'slots']))"
         )
 
     return skip

@@ -18,6 +18,7 @@ from durable.client.arguments import (
     check_terms,
 )
 from durable.client.definitions import Definitions
+from durable.client.hooks import Webhooks
 from durable.client.inline import Inline, inline_engine
 from durable.client.instance import Instance, check_instance_id
 from durable.client.owners import Owners
@@ -37,6 +38,7 @@ from durable.store.hints import Hint
 from durable.store.instances import InstanceSummary
 from durable.store.location import locate
 from durable.store.starts import Terms
+from durable.store.triggers.schedules import Schedule, armed
 
 T = TypeVar("T")
 
@@ -279,6 +281,15 @@ class Client:
         await events.touch(await self._session.ready(), self._owner, checked, conn)
         self._session.hint(Hint.EVENTS, conn=conn)
 
+    @property
+    def hooks(self) -> Webhooks:
+        """The addresses and secrets of the definitions that have a webhook trigger."""
+        return Webhooks(self._session, self._owner)
+
+    async def schedules(self) -> list[Schedule]:
+        """List the active schedules with their next and last slots, the soonest first."""
+        return await armed(await self._session.ready(), self._owner)
+
     def instance(self, id: str) -> Instance:
         """Return the handle of an instance, without asking the database."""
         return Instance(self._session, check_instance_id(id), self._owner)
@@ -340,9 +351,11 @@ class Client:
     async def _emit(self, checked: list[events.Outgoing], conn: "Connection | None") -> int:
         db = await self._session.ready()
         owned = await sending.with_owners(self._session, checked, self._owner, conn)
-        new = await events.emit(db, owned, tracing.current_context(), conn)
+        sent = await events.emit(db, owned, tracing.current_context(), conn, self._owner)
         self._session.hint(Hint.EVENTS, conn=conn)
-        return new
+        if sent.triggering:
+            self._session.hint(Hint.TRIGGERS, conn=conn)
+        return sent.new
 
     async def _inline_engine(self) -> Inline:
         if self.app is None:

@@ -41,15 +41,20 @@ def outgoing(
 async def with_owners(
     session: Session, events: list[Outgoing], owner: str, conn: "Connection | None"
 ) -> list[Outgoing]:
-    """Give each event its sender's owner, or else its subject's where that can be loaded here."""
+    """Give each event its sender's owner, or else its subject's. A worker finds what this can't."""
     if owner:
         return [replace(event, owner=owner) for event in events]
-    owners: dict[Subject | None, str] = {}
+    owners: dict[Subject | None, str | None] = {}
     for subject in {event.subject for event in events if event.subject}:
         with suppress(UnknownSubject):  # An event may well tell of a deletion.
-            if (record := await session.starter.load_subject(subject, "", conn)) and record.owner:
-                owners[subject] = record.owner
-    return [replace(e, owner=owners[e.subject]) if e.subject in owners else e for e in events]
+            record = await session.starter.load_subject(subject, "", conn)
+            owners[subject] = (record.owner or "") if record else None
+    return [
+        replace(e, owner=owners[e.subject] or "", owner_unknown=owners[e.subject] is None)
+        if e.subject in owners
+        else e
+        for e in events
+    ]
 
 
 def outgoing_from(arguments: Mapping[str, Any], index: int) -> Outgoing:

@@ -11,6 +11,8 @@ log = logging.getLogger("durable.worker")
 
 POLL_SECONDS = 0.5
 """How long work can lie unseen when the hint for it is lost, or was never sent."""
+LOCKED_SECONDS = 0.005
+"""A row that a pass had to skip is in a commit, which is this brief."""
 
 LOCKED_SECONDS = 0.005
 """The rest after a pass that had to skip a locked row. Locks are held only this briefly."""

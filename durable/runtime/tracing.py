@@ -4,10 +4,12 @@ A span cannot be reopened, so the start emits a short one and its context is sto
 instance. Every later span is a child of that. No payload and no error message goes into a span.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from opentelemetry import trace
-from opentelemetry.context import Context
+from opentelemetry.context import Context, attach, detach
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -28,6 +30,16 @@ def enabled() -> bool:
 def current_context() -> str | None:
     """Return the caller's span as a `traceparent`, if there is one."""
     return _traceparent(None)
+
+
+@contextmanager
+def under(traceparent: str | None) -> Iterator[None]:
+    """Make a span of another process the current one. With None or nonsense, no span is."""
+    token = attach(_propagator.extract({"traceparent": traceparent or ""}, Context()))
+    try:
+        yield
+    finally:
+        detach(token)
 
 
 def start_trace(definition: str, instance_id: str, *, under_caller: bool = True) -> str | None:

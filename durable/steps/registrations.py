@@ -89,6 +89,16 @@ class Registrations:
         self.registry.set("authorizer", Callback(function, offered, "The authorizer"))
         return function
 
+    def verifier(self, function: F) -> F:
+        """Register `(body, headers, secret, definition, owner)`, to check incoming webhooks.
+
+        `body` is the raw bytes, and the names in `headers` are in lower case. Return True to
+        accept a request, False or raise to refuse it, or None to require Standard Webhooks.
+        """
+        offered = ("body", "headers", "secret", "definition", "owner")
+        self.registry.set("verifier", Callback(function, offered, "The verifier"))
+        return function
+
     def calendar(self, name: str, calendar: Calendar) -> None:
         """Register opening hours and holidays, for durations in business time."""
         if not isinstance(calendar, Calendar):

@@ -38,6 +38,7 @@ class Registry:
     owner: RecordType | None = None
     directory: Directory | None = None
     authorizer: Callback | None = None
+    verifier: Callback | None = None
     notifier: Callable[..., Any] | None = None
 
     def set(self, name: str, value: object) -> None:

@@ -154,7 +154,7 @@ class SubjectType(RecordType):
         async for id in self._candidates(db, owner, field, value):
             record = await self.read_as(db, id, owner)
             if record and (field == "id" or self._find or _text(record.fields.get(field)) == value):
-                return id
+                return str(_typed_id(self._load, "id", id))  # "007" must meet events about 7.
         return None
 
     async def _candidates(

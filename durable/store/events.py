@@ -5,7 +5,7 @@ finds it. The sender's duty to look is a row in `deliveries`. The waiter's is it
 keeps until it has looked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,23 +15,33 @@ from durable.store.queue import WAKE
 from durable.store.waits import TOUCH, Sweep, address_of
 
 _ONCE_PER_KEY = """
-ON CONFLICT (idempotency_key, name, owner, coalesce(instance_id::text, ''))
+ON CONFLICT (idempotency_key, name, key_owner, coalesce(instance_id::text, ''))
     WHERE idempotency_key IS NOT NULL DO NOTHING
 """
+# The duty to start definitions is a row in `pending_starts`. It is also written for an event about
+# one of the subjects $10, whose owners the sender could not find, and a worker therefore must.
 _EMIT = f"""
 WITH sent AS (
     INSERT INTO durable.events (
-        sent_at, trace, owner, name, address, subject, idempotency_key, sent_by, payload)
-    SELECT durable.now(), $1::text, e.owner, e.name, 'c:' || e.correlation, e.subject, e.key,
-           e.sent_by, e.payload
+        sent_at, trace, key_owner, owner, name, address, subject, idempotency_key, sent_by, payload)
+    SELECT durable.now(), $1::text, $9::text, e.owner, e.name, 'c:' || e.correlation, e.subject,
+           e.key, e.sent_by, e.payload
     FROM unnest(
         $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[]
     ) AS e (owner, name, correlation, subject, key, sent_by, payload)
-    {_ONCE_PER_KEY} RETURNING id
+    {_ONCE_PER_KEY} RETURNING id, sent_at, owner, name, subject
 ), duty AS (
     INSERT INTO durable.deliveries SELECT id FROM sent
+), triggering AS (
+    INSERT INTO durable.pending_starts (event_id, happened_at, due_at)
+    SELECT id, sent_at, sent_at FROM sent s
+    WHERE subject IN (SELECT unnest($10::text[]))
+       OR EXISTS (SELECT FROM durable.event_triggers WHERE event = s.name AND owner = '' OFFSET 0)
+       OR s.owner <> '' AND EXISTS (
+           SELECT FROM durable.event_triggers WHERE event = s.name AND owner = s.owner OFFSET 0)
+    RETURNING 1
 )
-SELECT count(*) FROM sent
+SELECT (SELECT count(*) FROM sent), (SELECT count(*) FROM triggering)
 """
 _SIGNAL = f"""
 WITH target AS (
@@ -47,7 +57,7 @@ WITH target AS (
 )
 SELECT t.status, t.status IS NULL OR EXISTS (
     SELECT FROM durable.events
-    WHERE idempotency_key = $3::text AND name = $2::text AND owner = '' AND instance_id = t.id
+    WHERE idempotency_key = $3::text AND name = $2::text AND key_owner = '' AND instance_id = t.id
 ) FROM target t
 """
 
@@ -97,6 +107,15 @@ WITH taken AS MATERIALIZED (
 )
 SELECT (SELECT count(*) FROM taken), count(locked), count(*) - count(locked) FROM tried
 """
+# The duty to deliver is replaced, since a sweep that saw the event unowned may be about to do it.
+_GIVE_OWNERS = """
+WITH owned AS (
+    UPDATE durable.events e SET owner = o.owner
+    FROM unnest($1::bigint[], $2::text[]) AS o (id, owner) WHERE e.id = ANY(ARRAY[o.id])
+)
+DELETE FROM durable.deliveries WHERE event_id = ANY($1::bigint[])
+"""
+_REDELIVER = "INSERT INTO durable.deliveries SELECT unnest($1::bigint[])"
 
 
 def _oldest(address: str) -> str:
@@ -149,6 +168,16 @@ class Outgoing:
     subject: Subject | None = None
     by: str | None = None
     owner: str = ""
+    owner_unknown: bool = False
+    """Whether its subject may have an owner that the sender could not load."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """How many events were not repeats, and how many of those have a pending start."""
+
+    new: int
+    triggering: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,8 +207,9 @@ async def emit(
     events: Sequence[Outgoing],
     trace: str | None,
     conn: "Connection | None",
-) -> int:
-    """Store events, and count those that were not repeats."""
+    key_owner: str = "",
+) -> Sent:
+    """Store events. Their keys are `key_owner`'s, even where a subject gives another owner."""
     (row,) = await db.fetch(
         _EMIT,
         trace,
@@ -190,9 +220,18 @@ async def emit(
         [event.idempotency_key for event in events],
         [event.by for event in events],
         [event.payload for event in events],
+        key_owner,
+        [event.subject.key for event in events if event.subject and event.owner_unknown],
         conn=conn,
     )
-    return int(row[0])
+    return Sent(int(row[0]), int(row[1]))
+
+
+async def give_owners(db: Database, conn: Connection, owners: Mapping[int, str]) -> None:
+    """Give events, by id, their subjects' owners, and deliver them again to those owners' waits."""
+    if owners:
+        await db.fetch(_GIVE_OWNERS, list(owners), list(owners.values()), conn=conn)
+        await db.fetch(_REDELIVER, list(owners), conn=conn)
 
 
 async def touch(db: Database, owner: str, subject: Subject, conn: "Connection | None") -> None:

@@ -32,6 +32,8 @@ class Hint(StrEnum):
     WORK = "work"
     EVENTS = "events"
     TIMERS = "timers"
+    TRIGGERS = "triggers"
+    SLOTS = "slots"
     HELD = "held"
     OUTBOX = "outbox"
     FANS = "fans"

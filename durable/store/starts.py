@@ -41,13 +41,14 @@ WITH created AS (
     INSERT INTO durable.instances (
         id, version_id, created_at, priority, semantics, owner, key_owner, definition, started_by,
         parent_id, root_id, depth, origin, start_key, trace, input, trigger, subject, slot)
-    SELECT s.id::uuid, $3::text::bigint, coalesce($13::text::timestamptz, durable.now()),
-           $4::text::integer, $5::text::smallint, $1::text, $8::text, $2::text, $6::text,
-           $9::text::uuid, $10::text::uuid, $11::text::smallint, $12::text,
+    SELECT s.id::uuid, $3::text::bigint, durable.now(), $4::text::integer, $5::text::smallint,
+           $1::text, $8::text, $2::text, coalesce(s.started_by, $6::text),
+           $9::text::uuid, $10::text::uuid, $11::text::smallint, coalesce(s.origin, $12::text),
            s.start_key, s.trace, s.input, s.trigger, s.subject, s.slot
     FROM unnest(
-        $14::text[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[], $20::text[]
-    ) AS s (id, start_key, trace, input, trigger, subject, slot)
+        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[],
+        $20::text[], $21::text[]
+    ) AS s (origin, id, start_key, trace, input, trigger, subject, slot, started_by)
     WHERE $3::text::bigint = ({CURRENT})
     ON CONFLICT (start_key, definition, key_owner) WHERE start_key IS NOT NULL DO NOTHING
     {CREATED}
@@ -73,6 +74,10 @@ class Start:
     subject: str | None = None
     trigger: str = "{}"
     slot: str | None = None
+    by: str | None = None
+    """Who starts it, where those of one statement differ in that."""
+    since: datetime | None = None
+    """From when its waits hear events, if that is before it starts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,8 +102,6 @@ class Terms:
     worker_id: str | None = None
     """Holds the instances from the start, so that no other worker takes an inline run."""
     parent: Parent | None = None
-    since: datetime | None = None
-    """When they count as having started, if not now. Their waits hear events from then on."""
     due_at: datetime | None = None
     """No step runs before this."""
 
@@ -134,7 +137,7 @@ async def insert(
         parent and parent.root_id,
         str(parent.depth if parent else 0),
         terms.due_at and payloads.encode(Origin(at=terms.due_at)),
-        terms.since and terms.since.isoformat(),
+        [start.since and payloads.encode(Origin(terms.due_at, start.since)) for start in starts],
         [start.id for start in starts],
         [start.key for start in starts],
         [start.trace for start in starts],
@@ -142,6 +145,7 @@ async def insert(
         [start.trigger for start in starts],
         [start.subject for start in starts],
         [start.slot for start in starts],
+        [start.by for start in starts],
         conn=conn,
     )
     return [row[0] for row in rows]

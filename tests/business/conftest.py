@@ -2,11 +2,17 @@ import pytest
 
 from durable.store import definitions, histories
 from tests.support.business import Invoices, assert_replays
+from tests.support.triggers import Triggers
 
 
 @pytest.fixture
 async def invoices(app, db, schema):
     return await Invoices(app, db, schema).create_table()
+
+
+@pytest.fixture
+def triggers(client, db, start_worker, skip_time):
+    return Triggers(client, db, start_worker, skip_time)
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,8 @@ from durable.errors import ConfigurationError
 from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
 from durable.runtime.hosting import Hosted
 from durable.runtime.service import Service
+from durable.runtime.triggers.slots import fire_slots
+from durable.runtime.triggers.starts import start_pending
 from durable.steps.app import App
 from durable.steps.results import DurationLike
 from durable.store.hints import Hint
@@ -27,7 +29,7 @@ class Worker:
 
     - `concurrency`: how many instances run at once. One that waits takes no slot.
     - `queues`: serve only the step types on these queues. By default, all.
-    - `roles`: `steps` runs instances; `timers` wakes them for their timers and events.
+    - `roles`: `steps` runs instances; `timers` wakes them, and acts on events and schedules.
     - `lease`: how long after this process dies or freezes its work is taken over.
     - `grace`: how long running steps may take to finish when the block is left.
     - `once_connections`: how many `ctx.once` transactions may be open at a time.
@@ -120,4 +122,6 @@ class Worker:
         if "timers" in self.settings.roles:
             services[Hint.TIMERS] = Service("timer", partial(waking.fire_timers, engine))
             services[Hint.EVENTS] = Service("event", partial(waking.deliver_events, engine))
+            services[Hint.TRIGGERS] = Service("trigger", partial(start_pending, engine))
+            services[Hint.SLOTS] = Service("schedule", partial(fire_slots, engine))
         return services

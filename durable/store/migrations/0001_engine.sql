@@ -151,6 +151,7 @@ CREATE TABLE durable.events (
     name text COLLATE "C" NOT NULL,
     address text COLLATE "C",
     subject text COLLATE "C",
+    key_owner text COLLATE "C" NOT NULL DEFAULT '',  -- whose key it is: the sender's
     idempotency_key text COLLATE "C",
     sent_by text,
     trace text,
@@ -163,7 +164,7 @@ CREATE INDEX events_subject ON durable.events (subject, name, sent_at, id)
     WHERE subject IS NOT NULL;
 CREATE INDEX events_emitted ON durable.events (name, owner, sent_at, id) WHERE instance_id IS NULL;
 CREATE UNIQUE INDEX events_key
-    ON durable.events (idempotency_key, name, owner, coalesce(instance_id::text, ''))
+    ON durable.events (idempotency_key, name, key_owner, coalesce(instance_id::text, ''))
     WHERE idempotency_key IS NOT NULL;
 
 CREATE TABLE durable.deliveries (

@@ -1,0 +1,76 @@
+"""`durable schedules` and `durable hook`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from durable.cli import terminal
+from durable.cli.arguments import AsJson
+from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.store.triggers.schedules import Schedule
+
+_MINUTES = "%Y-%m-%d %H:%M %Z"
+
+
+async def schedules(*, as_json: AsJson = False, target: Target = DEFAULT_TARGET) -> None:
+    """List the active schedules with their next and last slots, the soonest first."""
+    async with target.connect() as client:
+        found = await client.schedules()
+    if as_json:
+        terminal.say_json(found)
+    elif found:
+        terminal.say_table(
+            ["DEFINITION", "OWNER", "WHEN", "NEXT", "LAST", "NOTE"],
+            (
+                [
+                    schedule.definition,
+                    schedule.owner,
+                    f"{schedule.timetable} ({schedule.timezone})",
+                    terminal.moment(schedule.next_slot, _MINUTES),
+                    terminal.moment(schedule.last_slot, _MINUTES),
+                    _note(schedule),
+                ]
+                for schedule in found
+            ),
+        )
+    else:
+        terminal.note("No active definition has a schedule.")
+
+
+def _note(schedule: Schedule) -> str:
+    notes = [
+        "The owner is paused." if schedule.paused else None,
+        f"Stopped at its limit of {schedule.last_starts}." if schedule.cut_short else None,
+        schedule.problem,
+    ]
+    return " ".join(filter(None, notes))
+
+
+async def hook(
+    key: Annotated[str, Parameter(help="The definition's key.")],
+    /,
+    *,
+    rotate_id: bool = False,
+    rotate_secret: bool = False,
+    as_json: AsJson = False,
+    target: Target = DEFAULT_TARGET,
+) -> None:
+    """Print the address and the secret of a definition's webhook.
+
+    Parameters
+    ----------
+    rotate_id
+        Move it to a new address first. The old one stops answering at once.
+    rotate_secret
+        Give it a new secret first. The old one stops working at once.
+    """
+    async with target.connect() as client:
+        if rotate_id:
+            await client.hooks.rotate_id(key)
+        found = await (client.hooks.rotate_secret if rotate_secret else client.hooks.get)(key)
+    if as_json:
+        terminal.say_json(asdict(found) | {"path": found.path})
+    else:
+        terminal.say("Path  ", found.path)
+        terminal.say("Secret", found.secret)

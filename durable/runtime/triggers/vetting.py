@@ -1,0 +1,144 @@
+"""Deciding whether a trigger starts an instance, which may take the host's loaders."""
+
+import asyncio
+import random
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from durable import payloads
+from durable.errors import DurableError, InvalidInput, UnknownSubject
+from durable.graph.failures import EvaluationError
+from durable.graph.retries import policy_in_force
+from durable.graph.triggers import ScheduleTrigger
+from durable.machine.records import Subject
+from durable.payloads import Json
+from durable.runtime.facts import FactSource, Lend
+from durable.runtime.programs import Compiled
+from durable.runtime.starting import check_start, meets, new_start, slot_data, slot_for
+from durable.steps.registry import Registry
+from durable.steps.results import Fail, Retry
+from durable.steps.subjects import Record
+from durable.store.database import Database
+from durable.store.hints import Hint
+from durable.store.starts import Start
+from durable.store.triggers import pending
+
+REFUSALS = (InvalidInput, UnknownSubject, EvaluationError, Fail)
+"""The errors that asking again would not cure. Any other is worth a retry."""
+
+LOAD_SECONDS = 30
+HOLD = timedelta(seconds=10)
+"""How long the other workers leave alone what one has taken."""
+TURN_SECONDS = 2
+"""How long one kind of work may go on in a pass, which must end well within the hold."""
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An instance that a trigger may start."""
+
+    version: Compiled
+    owner: str
+    subject: Subject | None
+    input: Json
+    trigger: Json
+    by: str | None = None
+    concurrency_slot: str | None = None
+
+    def row(self, key: str | None) -> Start:
+        """Return the instance to create, having begun its trace under the current span."""
+        start = new_start(self.version.definition, payloads.encode(self.input), key, self.subject)
+        start.trigger = payloads.encode(self.trigger)
+        start.by, start.slot = self.by, self.concurrency_slot
+        return start
+
+    @property
+    def hint(self) -> Hint:
+        """What to announce once it has been created."""
+        return Hint.ADMISSIONS if self.concurrency_slot else Hint.WORK
+
+
+class Vetter:
+    """Judges the candidates of one batch, and loads each record once."""
+
+    def __init__(self, db: Database, registry: Registry, lend: Lend) -> None:
+        self._db = db
+        self._registry = registry
+        self._lend = lend
+        self._subjects: dict[tuple[Subject, str], Record | None] = {}
+        self._owners: dict[str, Record | None] = {}
+        self._overriders: dict[str, set[str]] = {}
+
+    async def load(self, subject: Subject, owner: str) -> Record | None:
+        """Load a subject as an owner sees it."""
+        if (subject, owner) not in self._subjects:
+            subject_type = self._registry.subject_type(subject)
+            async with self._lend() as db, asyncio.timeout(LOAD_SECONDS):
+                record = await subject_type.read_as(db, subject.id, owner or None)
+            self._subjects[subject, owner] = record
+            if record and record.owner:
+                self._subjects[subject, record.owner] = record
+        return self._subjects[subject, owner]
+
+    async def vet(
+        self, candidate: Candidate, now: datetime, where: Json = None
+    ) -> Candidate | None:
+        """Return it ready to start, if it meets `where` and its trigger's condition.
+
+        Raises one of `REFUSALS` if it cannot start, and otherwise whatever a loader raises.
+        """
+        version, owner, subject = candidate.version, candidate.owner, candidate.subject
+        check_start(version, subject, candidate.by)
+        record = None
+        if subject and not (record := await self.load(subject, owner)):
+            raise UnknownSubject(f'No {subject.type} has the id "{subject.id}".')
+        source = FactSource(
+            self._registry, version.program, self._lend, now, owner or None, subject, record
+        )
+        source.owner_record = self._owners.get(owner)
+        data = candidate.input, candidate.trigger
+        try:
+            for condition in filter(None, [where, version.trigger.condition]):
+                if not await meets(condition, source, *data):
+                    return None
+            place = await slot_for(version, source, *data)
+        finally:
+            self._owners[owner] = source.owner_record
+        return replace(candidate, concurrency_slot=place) if place else candidate
+
+    async def for_slot(
+        self, version: Compiled, owner: str, slot: datetime, subject: Subject | None
+    ) -> Candidate | None:
+        """Return what a slot of an owner's schedule starts for a subject, if anything."""
+        trigger = version.trigger
+        if not isinstance(trigger, ScheduleTrigger):
+            return None
+        if subject:
+            if not (record := await self.load(subject, owner)):
+                return None
+            if not owner and (owner := record.owner or "") in await self._own(version.definition):
+                return None
+        zone = ZoneInfo(trigger.timezone) if trigger.timezone else version.program.zone
+        candidate = Candidate(version, owner, subject, None, slot_data(slot, zone))
+        where = trigger.for_each.where if trigger.for_each else None
+        return await self.vet(candidate, slot, where)
+
+    async def _own(self, key: str) -> set[str]:
+        """The owners whose subjects the application's schedule leaves to their own definition."""
+        if key not in self._overriders:
+            self._overriders[key] = await pending.overriders(self._db, key)
+        return self._overriders[key]
+
+
+def cause(error: Exception) -> str:
+    """Return an error as text that can be stored and logged."""
+    text = str(error) if isinstance(error, DurableError) else repr(error)
+    if isinstance(error, EvaluationError | Fail | Retry):
+        text = error.message or str(error.code)
+    return payloads.storable(text, 1_000).replace("\0", "\\0")
+
+
+def backoff(failures: int) -> timedelta:
+    """Return the pause after so many failures, as for a step with no policy of its own."""
+    return timedelta(seconds=policy_in_force().delay(failures, random.random()))

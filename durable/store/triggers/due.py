@@ -1,0 +1,45 @@
+"""When the triggers next have work, for a worker with certain subject types."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from durable.store.database import Database
+from durable.store.triggers.lines import FREE
+from durable.store.triggers.pending import SETTLED
+from durable.store.triggers.schedules import SERVED
+
+_START = f"""(
+    SELECT min(p.due_at) FROM unnest($1::text[]) AS l (lane) CROSS JOIN LATERAL (
+        SELECT due_at FROM durable.pending_starts WHERE lane = l.lane AND {SETTLED}
+        ORDER BY due_at LIMIT 1
+    ) p
+)"""
+_SLOT = f"""least(
+    (SELECT due_at FROM durable.schedules s WHERE due_at IS NOT NULL AND {SERVED}
+     ORDER BY due_at LIMIT 1),
+    CASE WHEN EXISTS ({FREE} OFFSET 0) THEN durable.now() END
+)"""
+_SECONDS = "SELECT coalesce(extract(epoch FROM {} - durable.now())::float8, 'infinity')"
+_START_IN, _SLOT_IN = (_SECONDS.format(instant) for instant in (_START, _SLOT))
+_NEXT = f"SELECT least({_START}, {_SLOT})"
+
+
+def lanes_of(subject_types: Iterable[str]) -> list[str]:
+    """Return the lanes that a worker with these subject types serves."""
+    return ["", *subject_types]
+
+
+async def next_due(db: Database, subject_types: Iterable[str]) -> datetime | None:
+    """Return when the next slot, debounce or retry is due. It is not after now if work waits."""
+    instant: datetime | None = (await db.fetch(_NEXT, lanes_of(subject_types)))[0][0]
+    return instant
+
+
+async def seconds_to_start(db: Database, lanes: list[str]) -> float:
+    """Return how long it is until a pending start is due, which may be for ever."""
+    return float((await db.fetch(_START_IN, lanes))[0][0])
+
+
+async def seconds_to_slot(db: Database, lanes: list[str]) -> float:
+    """Return how long it is until a schedule has work, which may be for ever."""
+    return float((await db.fetch(_SLOT_IN, lanes))[0][0])

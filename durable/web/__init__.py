@@ -1,0 +1,20 @@
+"""HTTP: ASGI apps that a host can mount."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# A name is imported when it is first used, so that one app never needs another's packages.
+if TYPE_CHECKING:
+    from durable.web.hooks import Hooks as Hooks
+
+_HOMES = {
+    "Hooks": "durable.web.hooks",
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
