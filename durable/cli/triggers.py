@@ -51,6 +51,7 @@ async def hook(
     key: Annotated[str, Parameter(help="The definition's key.")],
     /,
     *,
+    owner: str | None = None,
     rotate_id: bool = False,
     rotate_secret: bool = False,
     as_json: AsJson = False,
@@ -60,15 +61,18 @@ async def hook(
 
     Parameters
     ----------
+    owner
+        The tenant whose definition it is, unless it is the application's.
     rotate_id
         Move it to a new address first. The old one stops answering at once.
     rotate_secret
         Give it a new secret first. The old one stops working at once.
     """
     async with target.connect() as client:
+        hooks = (client if owner is None else client.for_owner(owner)).hooks
         if rotate_id:
-            await client.hooks.rotate_id(key)
-        found = await (client.hooks.rotate_secret if rotate_secret else client.hooks.get)(key)
+            await hooks.rotate_id(key)
+        found = await (hooks.rotate_secret if rotate_secret else hooks.get)(key)
     if as_json:
         terminal.say_json(asdict(found) | {"path": found.path})
     else:

@@ -57,10 +57,9 @@ WITH superseded AS (
 )
 SELECT number FROM added
 """
-CURRENT = """
-SELECT version_id FROM durable.definitions
-WHERE key = $2::text AND owner IN ($1::text, '') AND status = 'active' ORDER BY owner DESC LIMIT 1
-"""
+# Two probes, because `owner IN (...)` may read the rows of every owner that has the key.
+_ACTIVE = "SELECT version_id FROM durable.definitions WHERE key = $2::text AND status = 'active'"
+CURRENT = f"SELECT coalesce(({_ACTIVE} AND owner = $1::text), ({_ACTIVE} AND owner = ''))"
 """The version that the owner $1 starts by the key $2: its own, or else the application's."""
 
 _OVERRIDDEN = """

@@ -1,6 +1,5 @@
 from datetime import timedelta
 
-from durable.runtime.triggers.arming import rearm
 from tests.support.graphs import triggered
 
 HOURLY = {"trigger": "schedule", "cron": "@hourly"}
@@ -8,12 +7,6 @@ ARMED = """
 SELECT (SELECT count(*) FROM event_triggers), (SELECT count(next_slot) FROM schedules),
        (SELECT count(*) FROM hooks WHERE armed)
 """
-
-
-async def set_status(client, db, status):
-    async with db.transaction():
-        id = await db.fetchval("UPDATE definitions SET status = $1 RETURNING id", status)
-        await rearm(client._session.db, db, id)
 
 
 async def test_only_the_current_trigger_of_an_active_definition_is_armed(client, db):
@@ -25,9 +18,9 @@ async def test_only_the_current_trigger_of_an_active_definition_is_armed(client,
     ]:
         await client.publish("flow", triggered(trigger))
         assert tuple(await db.fetchrow(ARMED)) == armed
-        await set_status(client, db, "retired")
+        await client.definitions.retire("flow")
         assert tuple(await db.fetchrow(ARMED)) == (0, 0, 0)
-        await set_status(client, db, "active")
+        await client.definitions.activate("flow")
         assert tuple(await db.fetchrow(ARMED)) == armed
 
 

@@ -10,7 +10,7 @@ from durable.runtime import tracing
 from durable.runtime.triggers.starts import start_pending
 from durable.runtime.triggers.vetting import HOLD
 from tests.support.graphs import chain, node, ref, triggered
-from tests.support.waiting import until, until_waiting
+from tests.support.waiting import until, until_cancelled, until_waiting
 
 PAYLOAD = ref("trigger.payload")
 LARGE = {"field": "trigger.payload.n", "op": "gt", "value": 5}
@@ -268,6 +268,41 @@ async def test_an_event_that_fails_the_condition_does_not_replace_one_that_met_i
     await client.emit_many([{"event": "saved", "payload": {"n": n}} for n in (8, 9, 1)])
     await triggers.settle(minutes=11)
     assert await triggers.results() == [{"n": 9}]
+
+
+async def test_a_debounced_instance_hears_the_quiet_time_but_is_not_timed_for_it(client, triggers):
+    graph = on("saved", node("a", "wait", {"event": "reply", "correlation": "c"}), debounce="1h")
+    graph["settings"]["timeout"] = "10m"
+    await client.publish("flow", graph)
+    await client.emit("saved", 1)
+    await client.emit("reply", correlation="c")
+    await triggers.settle(hours=1)
+    assert await triggers.results() == [1]
+
+
+async def test_triggered_instances_keep_to_the_definitions_concurrency(client, start_worker, triggers):
+    graph = on("sent", node("go", "wait", {"event": "go"}))
+    graph["settings"]["concurrency"] = {"key": PAYLOAD, "max": 1, "on_conflict": "skip"}
+    await client.publish("flow", graph)
+    await client.emit_many([{"event": "sent", "payload": key} for key in "aab"])
+    await triggers.settle()
+    await start_worker()
+    first, second, third = await triggers.started()
+    await until_cancelled(client.instance(second.id))
+    assert [await triggers.finish(instance) for instance in (first, third)] == ["a", "b"]
+
+
+async def test_retiring_or_erasing_drops_the_starts_that_are_still_pending(client, triggers):
+    acme = client.for_owner("acme")
+    await client.publish("shared", on("saved", debounce="1h"))
+    await client.publish("retired", on("sent"))
+    await acme.emit("saved")
+    await triggers.settle()
+    await client.emit("sent")
+    await client.definitions.retire("retired")
+    await client.owners.erase("acme")
+    await triggers.settle(hours=1)
+    assert (await triggers.count(), await triggers.next_due()) == (0, None)
 
 
 @pytest.mark.parametrize("fate", ["dies", "comes back"])

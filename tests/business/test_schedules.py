@@ -111,6 +111,16 @@ async def test_republishing_neither_repeats_nor_loses_a_slot(client, triggers):
     assert await hours(triggers) == [1, 2, 5]
 
 
+async def test_slots_that_fall_while_it_is_retired_are_not_caught_up(client, triggers):
+    await client.publish("flow", every("@hourly", catch_up="all"))
+    await client.definitions.retire("flow")
+    await triggers.settle(hours=2)
+    assert await client.schedules() == []
+    await client.definitions.activate("flow")
+    await triggers.settle(hours=1)
+    assert await hours(triggers) == [3]
+
+
 async def test_a_condition_reads_the_slots_time(client, triggers):
     early = {"field": "now", "op": "before", "value": "2040-01-02T02:30:00Z"}
     await client.publish("flow", every("@hourly", catch_up="all", condition=early))
@@ -137,13 +147,13 @@ async def test_slots_that_meet_a_live_instance_follow_overlap(
     assert await hours(triggers) == in_all
 
 
-async def test_a_paused_owners_slots_wait_and_then_follow_catch_up(client, db, triggers):
+async def test_a_paused_owners_slots_wait_and_then_follow_catch_up(client, triggers):
     acme = client.for_owner("acme")
     await acme.publish("flow", every("@hourly"))
-    await db.execute("INSERT INTO paused_owners VALUES ('acme')")
+    await client.owners.pause("acme")
     await triggers.settle(hours=3)
     assert (await triggers.count(), (await acme.schedules())[0].paused) == (0, True)
-    await db.execute("DELETE FROM paused_owners")
+    await client.owners.resume("acme")
     await triggers.settle()
     assert await hours(triggers) == [3]
     assert [i.owner for i in await triggers.started()] == ["acme"]
@@ -292,7 +302,7 @@ async def test_an_owners_for_each_passes_over_what_a_careless_scan_gives(app, cl
 
 async def test_ten_thousand_subjects_start_once_each_through_faults(app, client, db, triggers):
     numbers = Numbers(app, 10_000, tenant="acme")
-    await db.execute("INSERT INTO paused_owners VALUES ('acme')")  # Running them is not the point.
+    await client.owners.pause("acme")  # Running them is not the point.
     await client.publish("flow", every("@daily", for_each={}), subject_type="number")
     await triggers.set_time("2040-01-03T00:00Z")
     engine = await triggers.engine()

@@ -23,3 +23,10 @@ async def test_hook_prints_and_rotates_the_address_and_the_secret(client, durabl
     now = await client.hooks.get("paid")
     assert (rotated["path"], rotated["secret"]) == (now.path, now.secret)
     assert {now.id, now.secret}.isdisjoint({first.id, first.secret})
+
+
+async def test_hook_finds_an_owners_definition(client, durable):
+    acme = client.for_owner("acme")
+    await acme.publish("paid", triggered({"trigger": "webhook"}))
+    printed = await durable("hook", "paid", "--owner", "acme", "--json")
+    assert printed.json["id"] == (await acme.hooks.get("paid")).id

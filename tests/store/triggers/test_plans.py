@@ -3,9 +3,10 @@
 from contextlib import nullcontext
 from datetime import timedelta
 
-from durable.store import events
+from durable.store import events, starts
 from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
+from durable.store.starts import Start, Terms
 from durable.store.triggers import due, lines, pending, schedules
 from tests.store.test_plans import ROWS_READ
 
@@ -13,10 +14,12 @@ FILL = """
 INSERT INTO definitions (owner, key, status, version_id)
 SELECT n::text, 'flow', 'active', n FROM generate_series(1, 3000) n;
 INSERT INTO event_triggers (definition_id, owner, event) SELECT id, owner, 'sent' FROM definitions;
-INSERT INTO schedules (definition_id, version_id, next_slot, due_at, owner, lane, timetable, timezone)
+INSERT INTO schedules (
+    definition_id, version_id, next_slot, due_at, owner, lane, timetable, timezone)
 SELECT id, id, now(), now(), owner, '', '', '' FROM definitions;
 INSERT INTO schedule_lines SELECT id, NULL, '', '{}' FROM definitions;
-INSERT INTO events (sent_at, owner, name, payload) SELECT now(), owner, 'sent', '1' FROM definitions;
+INSERT INTO events (sent_at, owner, name, payload)
+SELECT now(), owner, 'sent', '1' FROM definitions;
 INSERT INTO pending_starts (event_id, happened_at, due_at, lane)
 SELECT id, now(), now(), lane FROM events, unnest(ARRAY['', 'unserved']) lane;
 INSERT INTO pending_starts (event_id, definition_id, happened_at, due_at, quiet_at)
@@ -32,6 +35,8 @@ async def every_statement(store):
     routes = await pending.routes(store, {("sent", "7")})
     async with store.connection() as conn:
         await events.give_owners(store, conn, {1: "7"})
+        start = Start(starts.new_instance_id(), "1", None, None)
+        await starts.insert(store, Terms("2", "", "flow"), 2, [start], conn)
         await pending.fence(store, conn, [row.id for row in taken])
     positions = await schedules.take(store, [""], 3, hold)
     for position in positions:
