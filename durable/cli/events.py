@@ -21,7 +21,7 @@ async def emit(
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
 ) -> None:
-    """Send an event to every instance that waits for it.
+    """Send an event, which starts the definitions that it triggers and resumes waits.
 
     Parameters
     ----------

@@ -280,7 +280,9 @@ async def test_a_debounced_instance_hears_the_quiet_time_but_is_not_timed_for_it
     assert await triggers.results() == [1]
 
 
-async def test_triggered_instances_keep_to_the_definitions_concurrency(client, start_worker, triggers):
+async def test_triggered_instances_keep_to_the_definitions_concurrency(
+    client, start_worker, triggers
+):
     graph = on("sent", node("go", "wait", {"event": "go"}))
     graph["settings"]["concurrency"] = {"key": PAYLOAD, "max": 1, "on_conflict": "skip"}
     await client.publish("flow", graph)
