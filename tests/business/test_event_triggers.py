@@ -122,6 +122,7 @@ async def test_a_refusal_is_logged_and_stops_nothing_else(app, client, invoices,
     await client.emit("sent", {"n": "n/a"})
     await triggers.settle()
     assert [i.definition for i in await triggers.started()] == ["fine"]
+    assert await triggers.results() == [{"n": "n/a"}]
     assert await triggers.next_due() is None
     for words in ('"needs_user". It runs on', '"needs_subject". It needs', '"cannot_compare". Can'):
         assert words in caplog.text

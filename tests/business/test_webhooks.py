@@ -41,6 +41,7 @@ def signed(hook, payload, *, id=None, age=timedelta()):
 @asynccontextmanager
 async def serving(app):
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="on"))
         server.config.load()
         server.lifespan = server.config.lifespan_class(server.config)
