@@ -1,4 +1,4 @@
-"""With three workers. A test holds the request's lock, so that the rivals surely meet at it."""
+"""With three workers. A test holds a lock that the rivals need, so that they surely overlap."""
 
 import asyncio
 from collections import Counter
@@ -51,7 +51,7 @@ async def test_two_approvers_who_decide_at_the_same_moment_give_one_outcome(
 ):
     ((instance, request),) = await start(asks("u1", "u2", **rule))
     async with db.transaction():
-        await db.execute("SELECT FROM approvals FOR UPDATE")
+        await db.execute("SELECT FROM approvers FOR UPDATE")
         both = decide(request, "u1"), decide(request, "u2", second)
         await until_blocked(db, 2)
 
