@@ -6,6 +6,7 @@ import pytest
 
 from durable import ApprovalClosed
 from tests.support.approvals import actions, asks, outcome_of, request_of
+from tests.support.graphs import chain, node
 from tests.support.waiting import failure_of, until, until_cancelled, until_waiting
 
 
@@ -40,6 +41,20 @@ async def test_a_cancel_closes_the_request_of_a_step_that_threw_after_opening_it
     await instance.cancel()
     await until_cancelled(instance)
     assert await db.fetchval("SELECT status FROM approvals") == "cancelled"
+
+
+async def test_a_branch_that_loses_closes_its_request(client, launch):
+    branches = {user: {"graph": asks(user)} for user in ("u1", "u2")}
+    instance = await launch(
+        chain(node("either", "parallel", {"branches": branches, "join": "any"}))
+    )
+    (winner,) = await until(lambda: client.approvals.pending(user="u1"))
+    (loser,) = await until(lambda: client.approvals.pending(user="u2"))
+    await client.approvals.decide(winner.id, user="u1", approve=True)
+
+    assert (await instance.result(30))["winner"] == "u1"
+    await until_cancelled(client.instance(loser.instance_id))
+    assert await actions(client, loser) == ["requested", "cancelled"]
 
 
 async def test_each_retry_after_a_timeout_asks_those_who_have_not_decided(

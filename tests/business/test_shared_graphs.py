@@ -74,10 +74,13 @@ async def test_expense_approval(app, client, publish, triggers):
     await yes.result(30)
     assert (await failure_of(no)).message == "Not approved"
 
+    async def both_are_with_finance():
+        return len(await client.approvals.pending(user="controller")) == 2
+
     for instance in (late, never):
         await until_waiting(instance)
     await triggers.set_time("2040-03-24T10:05+01:00")
-    await until(lambda: _has_pending(client, "controller", 2))
+    await until(both_are_with_finance)
     request = await request_of(client, late)
     for user in ("manager", "clerk"):
         with pytest.raises(NotAnApprover):
@@ -94,10 +97,6 @@ async def test_expense_approval(app, client, publish, triggers):
     payable = [id for id, expense in expenses.items() if expense.state == "payable"]
     assert payable == ["small", "yes", "late"]
     await assert_every_edge_was_followed(client, "expense-approval")
-
-
-async def _has_pending(client, user, count):
-    return len(await client.approvals.pending(user=user)) == count
 
 
 async def test_invoice_reminders(app, client, invoices, publish, skip_time):
