@@ -95,13 +95,13 @@ class Definitions(Drafting):
     async def overlay(self, key: str, version: int | None = None) -> dict[str, NodeCounts]:
         """Count a version's running, waiting and failed instances, for each node that has any.
 
-        An owner counts only its own. One that no worker has begun is running at its trigger.
+        An owner counts only its own. One that no worker has begun is running at its trigger. A
+        node of an inline graph is "<map>.<node>" or "<parallel>.<branch>.<node>".
         """
         stored = await self._find(key)
         number = (stored.summary.version or 1) if version is None else version
         compiled = await self._session.programs.get(await self._version_id(stored, number))
-        trigger = compiled.program.trigger.id
-        return await versions.overlay(self._session.db, compiled.id, self._owner, trigger)
+        return await versions.overlay(self._session.db, compiled.id, compiled.program, self._owner)
 
     async def sync(self, folder: Path) -> list[syncing.SyncedFile]:
         """Publish a folder's graphs and templates, and say what became of each file.

@@ -17,20 +17,35 @@ WHERE id = ANY($1) AND (status IS NOT NULL OR id IN (SELECT instance_id FROM liv
 FOR UPDATE SKIP LOCKED
 """
 _BY_INDEX = "SELECT set_config('enable_seqscan', 'off', true)"
-_STATEMENTS = [
-    *(f"SELECT FROM durable.{t.name} WHERE {t.rows} FOR UPDATE" for t in OF_INSTANCES if t.is_lock),
-    *(f"DELETE FROM durable.{t.name} WHERE {t.rows}" for t in OF_INSTANCES),
-]
+_IN_USE = """
+SELECT instance_id::text FROM durable.{table.name} WHERE {table.rows} AND ctid NOT IN (
+    SELECT ctid FROM durable.{table.name} WHERE {table.rows} FOR UPDATE SKIP LOCKED)
+"""
+# The next in line under a concurrency key would otherwise wait for an ending that never comes.
+_CALL_NEXT = """
+INSERT INTO durable.admissions (instance_id, due_at, slot)
+SELECT next.instance_id, durable.now(), next.slot
+FROM (SELECT DISTINCT key FROM durable.slots WHERE instance_id = ANY($1::uuid[])) vacated
+CROSS JOIN LATERAL (
+    SELECT * FROM durable.slots WHERE key = vacated.key AND instance_id <> ALL($1)
+    ORDER BY ticket LIMIT 1
+) next
+"""
 
 
 async def delete_instances(db: Database, ids: Sequence[str], conn: Connection) -> list[str]:
     """Delete a batch of instances in a transaction, live or ended, and return the ids of those.
 
-    One that is locked just now is skipped. A worker that runs one loses it, as at a takeover. No
+    One that is in use just now is skipped. A worker that runs one loses it, as at a takeover. No
     parent is told, so end a live child first if its parent is to go on.
     """
     await db.fetch(_BY_INDEX, conn=conn)
-    locked = [id for (id,) in await db.fetch(_LOCK, ids, conn=conn)]
-    for statement in _STATEMENTS if locked else ():
-        await db.fetch(statement, locked, conn=conn)
-    return locked
+    ours = [id for (id,) in await db.fetch(_LOCK, ids, conn=conn)]
+    for table in (table for table in OF_INSTANCES if table.is_lock):
+        busy = {id for (id,) in await db.fetch(_IN_USE.format(table=table), ours, conn=conn)}
+        ours = [id for id in ours if id not in busy]
+    if ours:
+        await db.fetch(_CALL_NEXT, ours, conn=conn)
+        for table in OF_INSTANCES:
+            await db.fetch(f"DELETE FROM durable.{table.name} WHERE {table.rows}", ours, conn=conn)
+    return ours

@@ -14,10 +14,10 @@ _RESUME = "DELETE FROM durable.paused_owners WHERE owner = $1 RETURNING 1"
 _PAUSED = "SELECT owner FROM durable.paused_owners WHERE $1::text IN (owner, '') ORDER BY owner"
 # As a range of the owner's index. With `owner = $1`, the primary key would give the order too,
 # and a plan that took it would read past every other owner's instances.
-_INSTANCES = f"""
+_INSTANCES = """
 SELECT id::text FROM durable.instances
 WHERE owner <> '' AND (owner, id) > ($1, $2::uuid) AND owner <= $1
-ORDER BY instances.owner, instances.id LIMIT {_INSTANCES_AT_ONCE}
+ORDER BY instances.owner, instances.id LIMIT $3
 """
 _CHILDREN_OF_OTHERS = """
 SELECT id::text FROM durable.instances i
@@ -60,7 +60,7 @@ async def paused(db: Database, owner: str) -> list[str]:
 async def instance_batches(db: Database, owner: str) -> AsyncIterator[list[str]]:
     """Yield the ids of an owner's instances, oldest first."""
     after = str(UUID(int=0))
-    while ids := [id for (id,) in await db.fetch(_INSTANCES, owner, after)]:
+    while ids := [id for (id,) in await db.fetch(_INSTANCES, owner, after, _INSTANCES_AT_ONCE)]:
         yield ids
         after = ids[-1]
 

@@ -1,9 +1,12 @@
 """A definition's versions, and where their instances stand."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from durable import payloads
+from durable.machine.program import Program
 from durable.store.database import Database
 
 _LIST = """
@@ -18,20 +21,18 @@ ORDER BY number DESC
 _ID = "SELECT id FROM durable.versions WHERE definition_id = $1 AND number = $2"
 # Live instances are found from the queue and failed ones from an index of their own, so those
 # that completed cost nothing.
-# The children that run its inline graphs have nodes of their own.
-_OUTERMOST = "origin::json -> 'branch' ->> 0 IS NULL"
-_OVERLAY = f"""
-SELECT coalesce(node, $3), count(*) FILTER (WHERE NOT waiting), count(*) FILTER (WHERE waiting),
-       count(*) FILTER (WHERE waiting IS NULL)
-FROM (
-    SELECT q.node, q.waiting FROM durable.queue q
-    WHERE $2::text IN (q.owner, '')
-      AND (SELECT version_id FROM durable.instances WHERE id = q.instance_id AND {_OUTERMOST}) = $1
+_OVERLAY = """
+SELECT coalesce(origin::json ->> 'branch', '[]'), node, standing, count(*) FROM (
+    SELECT i.origin, q.node, CASE WHEN q.waiting OR q.paused THEN 'waiting' ELSE 'running' END
+    FROM durable.queue q CROSS JOIN LATERAL (
+        SELECT version_id, origin FROM durable.instances WHERE id = q.instance_id OFFSET 0
+    ) i
+    WHERE $2::text IN (q.owner, '') AND i.version_id = $1
     UNION ALL
-    SELECT node, NULL FROM durable.instances
-    WHERE version_id = $1 AND failure_code IS NOT NULL AND $2 IN (owner, '') AND {_OUTERMOST}
-) found
-GROUP BY 1 ORDER BY 1
+    SELECT origin, node, 'failed' FROM durable.instances
+    WHERE version_id = $1 AND failure_code IS NOT NULL AND $2 IN (owner, '')
+) found (origin, node, standing)
+GROUP BY 1, 2, 3
 """
 
 
@@ -50,9 +51,9 @@ class VersionSummary:
 class NodeCounts:
     """How many instances are running or waiting at a node, and how many failed there."""
 
-    running: int
-    waiting: int
-    failed: int
+    running: int = 0
+    waiting: int = 0
+    failed: int = 0
 
 
 async def of_definition(db: Database, id: int, *, with_draft: bool) -> list[VersionSummary]:
@@ -67,8 +68,11 @@ async def find(db: Database, definition_id: int, number: int) -> int | None:
 
 
 async def overlay(
-    db: Database, version_id: int, owner: str, first_node: str
+    db: Database, version_id: int, program: Program, owner: str
 ) -> dict[str, NodeCounts]:
     """Count an owner's instances by node, or with "" everyone's."""
-    rows = await db.fetch(_OVERLAY, version_id, owner, first_node)
-    return {node: NodeCounts(*counts) for node, *counts in rows}
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for way, node, standing, count in await db.fetch(_OVERLAY, version_id, owner):
+        branch = tuple(payloads.decode(way))
+        counts[".".join([*branch, node or program.at(branch).trigger.id])][standing] += count
+    return {node: NodeCounts(**counts[node]) for node in sorted(counts)}

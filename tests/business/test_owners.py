@@ -4,11 +4,12 @@ from collections import Counter
 
 import pytest
 
-from durable import DurableError, NotAllowed, UnknownInstance, limits
+from durable import Client, DurableError, NotAllowed, UnknownInstance, limits
 from durable.runtime import erasing
+from durable.store import owners
 from tests.support.dumps import dump
 from tests.support.graphs import START, chain, graph, node, triggered
-from tests.support.waiting import until, until_waiting
+from tests.support.waiting import failure_of, until, until_waiting
 
 WAITS = chain(node("go", "wait", {"event": "go"}), output="went")
 BOTH = {"approvers": [{"kind": "user", "id": ["u1", "u2"]}], "rule": "unanimous"}
@@ -68,6 +69,7 @@ def populate(app, client, db):
 
 SETTLED = """
 SELECT NOT EXISTS (SELECT FROM deliveries) AND NOT EXISTS (SELECT FROM pending_starts)
+   AND NOT EXISTS (SELECT FROM admissions) AND NOT EXISTS (SELECT FROM fan_words)
    AND NOT EXISTS (SELECT FROM queue WHERE worker_id IS NOT NULL OR ready_at IS NOT NULL)
 """
 
@@ -154,7 +156,8 @@ async def test_an_erase_leaves_exactly_what_is_not_the_owners(client, db, popula
     await other.result(30)
 
 
-async def test_an_erase_is_safe_against_running_workers(app, client, db, start_worker):
+async def test_an_erase_is_safe_against_running_workers(app, client, db, start_worker, monkeypatch):
+    monkeypatch.setattr(owners, "_INSTANCES_AT_ONCE", 7)
     steps = []
 
     @app.step("shop.busy")
@@ -167,16 +170,18 @@ async def test_an_erase_is_safe_against_running_workers(app, client, db, start_w
     await start_worker()
     before = await dump(db)
     acme = client.for_owner("acme")
-    await acme.publish("child", chain(node("a", "shop.busy")))
+    await acme.publish("child", chain(node("a", "shop.busy"), concurrency={"max": 5}))
     again = [
         node("loop", "loop", {"max": 1_000}),
         node("a", "shop.busy"),
+        node("each", "map", {"items": [1, 2, 3], "concurrency": 2, "definition": "child"}),
         node("child", "start_workflow", {"definition": "child"}),
     ]
     edges = [
         "start loop",
         "loop continue a",
-        "a child",
+        "a each",
+        "each child",
         "child started loop",
         "loop exhausted done",
     ]
@@ -186,27 +191,6 @@ async def test_an_erase_is_safe_against_running_workers(app, client, db, start_w
 
     assert await client.owners.erase("acme") > 30
     await until(lambda: db.fetchval(SETTLED))
-    assert await dump(db) == before
-
-
-async def test_an_erase_takes_with_it_a_decision_that_is_under_way(client, db, start_worker):
-    async def blocked(count):
-        query = "SELECT count(*) FROM pg_locks WHERE NOT granted AND pid IN ({})"
-        ours = "SELECT pid FROM pg_locks WHERE relation = 'approvals'::regclass"
-        await until(lambda: db.fetchval(f"SELECT ({query.format(ours)}) = {count}"))
-
-    await start_worker()
-    before, acme = await dump(db), client.for_owner("acme")
-    await acme.publish("signed", SIGNED)
-    await until_waiting(await acme.start("signed"))
-    async with db.transaction():
-        request = await db.fetchval("SELECT id::text FROM approvals FOR UPDATE")
-        deciding = asyncio.create_task(acme.approvals.decide(request, user="u1", approve=False))
-        await blocked(1)
-        erased = asyncio.create_task(client.owners.erase("acme"))
-        await blocked(2)
-    assert (await deciding).status == "rejected"
-    assert await erased == 1
     assert await dump(db) == before
 
 
@@ -229,27 +213,49 @@ async def test_an_erase_interrupts_a_running_handler(app, client, launch):
     await until(interrupted.is_set)
 
 
-async def test_the_applications_instance_hears_that_its_child_was_erased(client, invoices, launch):
+async def test_the_applications_instance_hears_that_its_child_was_erased(
+    client, db, invoices, launch
+):
     _, id = await invoices.add(tenant="acme")
     await client.publish("child", WAITS, subject_type="invoice")
     parent = await launch(starts("child", subject={"field": "input.id"}), {"id": id})
-    await until_waiting(parent)
+    await until(lambda: client.for_owner("acme").instances(status="waiting"))
+    await parent.pause()  # Or else it might still read that the child was cancelled.
+    await until(lambda: db.fetchval(SETTLED))
     assert await client.owners.erase("acme") == 1
-    assert await parent.result(30) == "cancelled"
+    await parent.resume()
+    assert (await failure_of(parent)).code == "child_cancelled"
 
 
-@pytest.mark.parametrize("holding", ["a start", "a lock"])
-async def test_an_open_transaction_holds_an_erase_up_and_the_next_finishes_it(
-    client, db, monkeypatch, holding
+async def test_the_next_in_line_gets_the_slot_of_an_erased_instance(
+    client, db, url, schema, invoices, start_worker
 ):
+    one_at_a_time = WAITS | {"settings": {"concurrency": {"max": 1}}}
+    await client.publish("flow", one_at_a_time, subject_type="invoice")
+    await start_worker()
+    async with Client(url, schema=schema) as blind:  # It cannot tell whose a subject is.
+        holder = await blind.start("flow", subject=await invoices.add(tenant="acme"))
+        await until_waiting(holder, "go")
+        waiter = await blind.start("flow", subject=await invoices.add(tenant="other"))
+        await until(lambda: db.fetchval(SETTLED))
+        await client.owners.erase("acme")
+        await until_waiting(waiter, "go")
+
+
+@pytest.mark.parametrize("holding", ["a start", "queue", "approvals"])
+async def test_an_open_transaction_holds_an_erase_up_and_the_next_finishes_it(
+    client, db, start_worker, monkeypatch, holding
+):
+    await start_worker()
     before, acme = await dump(db), client.for_owner("acme")
-    await acme.publish("flow", WAITS)
+    await acme.publish("flow", SIGNED)
     await acme.start("flow")
+    await until(lambda: db.fetchval(SETTLED))
     async with db.transaction():
         if holding == "a start":
             await acme.start("flow", conn=db)
         else:
-            await db.execute("SELECT FROM queue FOR SHARE")
+            await db.execute(f"SELECT FROM {holding} FOR UPDATE")
         with monkeypatch.context() as patch:
             patch.setattr(erasing, "PATIENCE_SECONDS", 0)
             with pytest.raises(DurableError, match=r"open transaction.*Erase it again"):

@@ -12,7 +12,7 @@ from durable import (
     UnknownVersion,
 )
 from tests.support.graphs import START, chain, graph, node
-from tests.support.waiting import failure_of, until_waiting
+from tests.support.waiting import failure_of, until, until_waiting
 
 UNFINISHED = graph([START], [])
 WAITS = chain(node("go", "wait", {"event": "go"}), output="went")
@@ -323,3 +323,14 @@ async def test_the_overlay_counts_one_versions_instances_by_node(client, start_w
     }
     assert await acme.definitions.overlay("flow", 1) == {"go": NodeCounts(0, 1, 0)}
     assert await client.definitions.overlay("flow") == {}
+
+
+async def test_the_overlay_keeps_an_inline_graphs_nodes_apart(client, launch):
+    await launch(chain(node("go", "map", {"items": [1, 2], "graph": WAITS})))
+
+    async def all_waiting():
+        return len(await client.instances(status="waiting")) == 3
+
+    await until(all_waiting)
+    counts = await client.definitions.overlay("flow")
+    assert counts == {"go": NodeCounts(waiting=1), "go.go": NodeCounts(waiting=2)}
