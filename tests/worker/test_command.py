@@ -51,9 +51,10 @@ async def test_help_names_every_option_and_its_variable(processes):
 
     assert await worker.exited() == 0
     assert "Usage: durable-worker [OPTIONS] MODULE:APP" in worker.log
+    assert "--MODULE" not in worker.log
     for field in fields(Options):
         assert variable(field.name) in worker.log
-        assert field.name == "app" or f"--{field.name.replace('_', '-')} " in worker.log
+        assert f"--{field.name.replace('_', '-')} " in worker.log
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,11 @@ from durable_worker.options import Options
 from durable_worker.process import build_worker, run_until_stopped
 from durable_worker.supervisor import Supervisor
 
-command = cyclopts.App(name="durable-worker", version=partial(version, "durable-graph"))
+command = cyclopts.App(
+    name="durable-worker",
+    usage="Usage: durable-worker [OPTIONS] MODULE:APP",
+    version=partial(version, "durable-graph"),
+)
 
 
 @command.default

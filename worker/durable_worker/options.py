@@ -11,8 +11,8 @@ from durable_worker.logs import LogFormat, LogLevel
 @Parameter(name="*")
 @dataclass(frozen=True)
 class Options:
-    app: Annotated[str, Parameter(name="MODULE:APP", env_var="DURABLE_APP")]
-    """The durable.App to serve. MODULE is imported from the current directory."""
+    app: Annotated[str, Parameter(env_var="DURABLE_APP")]
+    """The durable.App to serve, as MODULE:APP. MODULE is imported from the current directory."""
     _: KW_ONLY
     database: Annotated[str | None, Parameter(env_var="DURABLE_DATABASE_URL")] = None
     """A PostgreSQL URL, or "local"."""
