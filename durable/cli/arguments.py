@@ -1,11 +1,12 @@
 """The arguments that several commands share."""
 
 import json
+import re
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -17,6 +18,14 @@ from durable_worker.loading import load_app
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 InstanceId = Annotated[str, Parameter(help="The instance's id, as `durable list` shows it.")]
+DefinitionKey = Annotated[str, Parameter(help="The definition's key.")]
+SubjectName = Annotated[
+    str | None, Parameter(help="The record that it is about, as TYPE:ID, such as invoice:42.")
+]
+SubjectType = Annotated[
+    str | None, Parameter(help="The type of record that the definition's instances are about.")
+]
+By = Annotated[str | None, Parameter(help="The id of the user who does this.")]
 JsonText = Annotated[
     str | None, Parameter(help="JSON text, @FILE, or - for stdin.", allow_leading_hyphen=True)
 ]
@@ -42,6 +51,25 @@ def read_app(name: str | None) -> App:
     """Import the named app. With no name, only the built-in steps exist."""
     with redirect_stdout(sys.stderr):  # What the module prints is no part of the answer.
         return load_app(name) if name else App()
+
+
+def read_subject(argument: str | None) -> tuple[str, str] | None:
+    """Split TYPE:ID. The id may have colons of its own."""
+    if argument is None:
+        return None
+    type, _, id = argument.partition(":")
+    if not (type and id):
+        raise InvalidInput(f"A subject is TYPE:ID, such as invoice:42, not {argument!r:.60}.")
+    return type, id
+
+
+def read_version(argument: str) -> int | Literal["draft"]:
+    """Read "draft", or a number, which may be written v3 as `durable list` does."""
+    if argument == "draft":
+        return "draft"
+    if number := re.fullmatch(r"v?([0-9]{1,9})", argument):
+        return int(number[1])
+    raise InvalidInput(f'A version is a number or "draft", not {argument!r:.60}.')
 
 
 def read_json(argument: str | None, option: str) -> Json:

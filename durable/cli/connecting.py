@@ -23,7 +23,9 @@ DatabaseUrl = Annotated[
 
 @Parameter(name="*", group="Database")
 @dataclass(frozen=True, kw_only=True)
-class Target:
+class Server:
+    """For a command that is about the whole database."""
+
     database: DatabaseUrl = None
     schema: Annotated[str, Parameter(env_var="DURABLE_SCHEMA")] = "durable"
     """The schema that holds the engine's tables."""
@@ -48,7 +50,21 @@ class Target:
         async with Client(location.url, app=app, schema=location.schema) as client:
             if migrate or location.url == LOCAL:
                 await client.migrate()
-            yield client
+            yield self._confine(client)
+
+    def _confine(self, client: Client) -> Client:
+        return client
 
 
+@Parameter(name="*", group="Database")
+@dataclass(frozen=True, kw_only=True)
+class Target(Server):
+    owner: str | None = None
+    """Act as this tenant, to which whatever belongs to another does not exist."""
+
+    def _confine(self, client: Client) -> Client:
+        return client if self.owner is None else client.for_owner(self.owner)
+
+
+DEFAULT_SERVER = Server()
 DEFAULT_TARGET = Target()

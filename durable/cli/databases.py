@@ -4,16 +4,16 @@ import cyclopts
 
 from durable.cli import terminal
 from durable.cli.arguments import AsJson
-from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.cli.connecting import DEFAULT_SERVER, Server
 from durable.client.client import Client
 from durable.store.local import LocalDatabase
 
 db = cyclopts.App(name="db")
 
 
-async def migrate(*, as_json: AsJson = False, target: Target = DEFAULT_TARGET) -> None:
+async def migrate(*, as_json: AsJson = False, at: Server = DEFAULT_SERVER) -> None:
     """Apply the missing migrations. It is safe to run at every deployment."""
-    location = target.locate()
+    location = at.locate()
     async with Client(location.url, schema=location.schema) as client:
         applied = await client.migrate()
     where = f'the schema "{location.schema}" in {location}'

@@ -1,11 +1,20 @@
-"""`durable emit` and `durable signal`."""
+"""`durable emit`, `durable signal` and `durable touch`."""
 
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from durable.cli import terminal
-from durable.cli.arguments import AsJson, IdempotencyKey, InstanceId, JsonText, read_json
+from durable.cli.arguments import (
+    AsJson,
+    By,
+    IdempotencyKey,
+    InstanceId,
+    JsonText,
+    SubjectName,
+    read_json,
+    read_subject,
+)
 from durable.cli.connecting import DEFAULT_TARGET, Target
 
 EventName = Annotated[str, Parameter(help="The event's name.")]
@@ -17,6 +26,8 @@ async def emit(
     *,
     payload: JsonText = None,
     correlation: str | None = None,
+    subject: SubjectName = None,
+    by: By = None,
     idempotency_key: IdempotencyKey = None,
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
@@ -28,10 +39,15 @@ async def emit(
     correlation
         The event's address. With one, it is kept for instances that reach their wait later.
     """
-    value = read_json(payload, "--payload")
+    value, about = read_json(payload, "--payload"), read_subject(subject)
     async with target.connect() as client:
         sent = await client.emit(
-            event, value, correlation=correlation, idempotency_key=idempotency_key
+            event,
+            value,
+            correlation=correlation,
+            subject=about,
+            by=by,
+            idempotency_key=idempotency_key,
         )
     if as_json:
         terminal.say_json({"event": event, "sent": sent})
@@ -58,3 +74,21 @@ async def signal(
         terminal.say_json({"id": instance.id, "event": event})
     else:
         terminal.say(f'Sent "{event}" to instance {instance.id}.')
+
+
+async def touch(
+    subject: Annotated[str, Parameter(help="The record that has changed, as TYPE:ID.")],
+    /,
+    *,
+    as_json: AsJson = False,
+    target: Target = DEFAULT_TARGET,
+) -> None:
+    """Have a subject's condition waits check again now."""
+    about = read_subject(subject)
+    assert about is not None
+    async with target.connect() as client:
+        await client.touch(about)
+    if as_json:
+        terminal.say_json({"subject": subject})
+    else:
+        terminal.say(f"Touched {subject}.")

@@ -6,23 +6,35 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from durable.cli import terminal
-from durable.cli.arguments import AppName, AsJson, read_app
+from durable.cli.arguments import AppName, AsJson, SubjectType, read_app
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.client import validating
+from durable.client.publishing import Version
 from durable.errors import InvalidGraph, InvalidInput
+from durable.graph.reading import naming
+from durable.graph.templates import unwrap
+from durable.payloads import Json
+from durable.steps.app import App
 
 Key = Annotated[
     str | None, Parameter(help="The definition's key. By default, the file's name without .json.")
 ]
 
 
-def validate(file: Path, /, *more: Path, app: AppName = None, as_json: AsJson = False) -> int:
+def validate(
+    file: Path,
+    /,
+    *more: Path,
+    subject_type: SubjectType = None,
+    app: AppName = None,
+    as_json: AsJson = False,
+) -> int:
     """Check graphs as `publish` would, and report every finding.
 
     Parameters
     ----------
     file
-        A graph's JSON file.
+        A graph's JSON file, or a template, which names its own subject type.
     more
         Further files.
     """
@@ -30,7 +42,10 @@ def validate(file: Path, /, *more: Path, app: AppName = None, as_json: AsJson = 
     reports = []
     for path in (file, *more):
         try:
-            validating.validate(path, loaded)
+            template = unwrap(path)
+            about = template.heading.subject_type if template.heading else subject_type
+            with naming(path):
+                validating.validate(template.graph, loaded, subject_type=about)
         except InvalidGraph as error:
             findings = error.findings
             if not as_json:
@@ -53,6 +68,7 @@ async def publish(
     /,
     *,
     key: Key = None,
+    subject_type: SubjectType = None,
     app: AppName = None,
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
@@ -64,12 +80,29 @@ async def publish(
             raise InvalidInput("Publish one file at a time: `publish FILE` or `publish KEY FILE`.")
         key, first = first, second
     file, loaded = Path(first), read_app(app)
-    graph = validating.validate(file, loaded)
+    graph = read_valid(file, loaded, subject_type)
     async with target.connect(loaded) as client:
-        version = await client.publish(file.stem if key is None else key, graph)
+        version = await client.publish(
+            file.stem if key is None else key, graph, subject_type=subject_type
+        )
     if as_json:
         terminal.say_json(version)
-    elif version.created:
-        terminal.say(f'Published "{version.key}" as version {version.number}.')
     else:
-        terminal.say(f'"{version.key}" is unchanged, at version {version.number}.')
+        terminal.say(describe(version))
+
+
+def read_valid(file: Path, app: App, subject_type: str | None) -> dict[str, Json]:
+    """Read a graph to publish, and check what can be checked with no database."""
+    template = unwrap(file)
+    if template.heading:
+        raise InvalidInput(f"{file} is a template. Use `durable import` or `durable sync`.")
+    with naming(file):
+        return validating.validate(template.graph, app, subject_type=subject_type)
+
+
+def describe(version: Version) -> str:
+    """Say what publishing did."""
+    idle = " It is retired until `durable activate`." if version.retired else ""
+    if version.created:
+        return f'Published "{version.key}" as version {version.number}.{idle}'
+    return f'"{version.key}" is unchanged, at version {version.number}.{idle}'

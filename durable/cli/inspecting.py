@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from durable.cli import terminal, timeline
-from durable.cli.arguments import AsJson, InstanceId
+from durable.cli.arguments import AsJson, InstanceId, SubjectName, read_subject
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.client.description import Description
 from durable.machine.records import Status
@@ -13,6 +13,7 @@ async def list_instances(
     definition: str | None = None,
     *,
     status: str | None = None,
+    subject: SubjectName = None,
     failure_code: str | None = None,
     limit: int = 50,
     cursor: str | None = None,
@@ -38,6 +39,7 @@ async def list_instances(
         page = await client.instances(
             definition=definition,
             status=status,
+            subject=read_subject(subject),
             failure_code=failure_code,
             limit=limit,
             cursor=cursor,
@@ -84,6 +86,9 @@ def _facts(instance: Description) -> list[tuple[str, object]]:
     return [
         ("Instance", instance.id),
         ("Definition", f"{instance.definition} v{instance.version}"),
+        ("Owner", instance.owner),
+        ("Subject", instance.subject and instance.subject.key),
+        ("Started by", instance.started_by),
         ("Status", terminal.status(instance.status)),
         ("Node", instance.node),
         ("Why", instance.why),

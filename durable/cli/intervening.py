@@ -1,7 +1,7 @@
 """`durable cancel` and `durable retry`."""
 
 from durable.cli import terminal
-from durable.cli.arguments import AsJson, InstanceId
+from durable.cli.arguments import AsJson, By, InstanceId
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.errors import InstanceEnded, InvalidInput
 
@@ -12,6 +12,7 @@ async def cancel(
     *,
     reason: str | None = None,
     terminate: bool = False,
+    by: By = None,
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
 ) -> None:
@@ -28,7 +29,7 @@ async def cancel(
         raise InvalidInput("--terminate records no reason. Leave out one of the two options.")
     async with target.connect() as client:
         instance = client.instance(id)
-        if not await (instance.terminate() if terminate else instance.cancel(reason)):
+        if not await (instance.terminate(by=by) if terminate else instance.cancel(reason, by=by)):
             status = (await instance.describe()).status
             raise InstanceEnded(f"Instance {instance.id} had already ended ({status}).")
     if as_json:
@@ -40,12 +41,12 @@ async def cancel(
 
 
 async def retry(
-    id: InstanceId, /, *, as_json: AsJson = False, target: Target = DEFAULT_TARGET
+    id: InstanceId, /, *, by: By = None, as_json: AsJson = False, target: Target = DEFAULT_TARGET
 ) -> None:
     """Queue a failed step again, with the same idempotency key and a fresh retry budget."""
     async with target.connect() as client:
         instance = client.instance(id)
-        await instance.retry()
+        await instance.retry(by=by)
     if as_json:
         terminal.say_json({"id": instance.id})
     else:

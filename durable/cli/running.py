@@ -8,16 +8,19 @@ from durable.cli import terminal
 from durable.cli.arguments import (
     AppName,
     AsJson,
+    By,
     IdempotencyKey,
     JsonText,
+    SubjectName,
     Timeout,
     read_app,
     read_json,
+    read_subject,
 )
 from durable.cli.connecting import DEFAULT_TARGET, Target
-from durable.cli.graphs import Key
+from durable.cli.graphs import Key, read_valid
 from durable.cli.progress import follow
-from durable.client.validating import validate
+from durable.client.rehearsing import rehearse
 from durable.graph.durations import to_seconds
 from durable_worker.logs import configure_logging
 
@@ -29,6 +32,8 @@ async def run(
     app: AppName = None,
     input: JsonText = None,
     key: Key = None,
+    subject: SubjectName = None,
+    by: By = None,
     idempotency_key: IdempotencyKey = None,
     timeout: Timeout = None,
     as_json: AsJson = False,
@@ -39,18 +44,21 @@ async def run(
     Parameters
     ----------
     file
-        A graph's JSON file.
+        A graph's JSON file. It is published only if the start would be accepted.
     """
     value, seconds, loaded = read_json(input, "--input"), _seconds(timeout), read_app(app)
-    graph = validate(file, loaded)
+    name, about = file.stem if key is None else key, read_subject(subject)
+    subject_type = about[0] if about else None
+    graph = read_valid(file, loaded, subject_type)
     configure_logging("text", "info")
     with redirect_stdout(sys.stderr):  # What handlers print is no part of the result.
         async with target.connect(loaded, migrate=True) as client:
-            version = await client.publish(file.stem if key is None else key, graph)
+            await rehearse(client, name, graph, value, idempotency_key, about, by)
+            await client.publish(name, graph, subject_type=subject_type)
             instance = await client.start_inline(
-                version.key, value, idempotency_key=idempotency_key
+                name, value, idempotency_key=idempotency_key, subject=about, by=by
             )
-            terminal.note(f'Running "{version.key}" as instance {instance.id}')
+            terminal.note(f'Running "{name}" as instance {instance.id}')
             output = await follow(instance, seconds)
     terminal.say_json(output)
 
@@ -63,7 +71,8 @@ async def start(
     wait: bool = False,
     timeout: Timeout = None,
     idempotency_key: IdempotencyKey = None,
-    by: str | None = None,
+    subject: SubjectName = None,
+    by: By = None,
     priority: int = 0,
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
@@ -76,15 +85,13 @@ async def start(
         The key of a published definition.
     wait
         Wait for the end, and print the result as JSON instead. --timeout implies this.
-    by
-        The id of the user who starts it.
     priority
         A higher one is claimed sooner.
     """
-    value, seconds = read_json(input, "--input"), _seconds(timeout)
+    value, seconds, about = read_json(input, "--input"), _seconds(timeout), read_subject(subject)
     async with target.connect() as client:
         instance = await client.start(
-            key, value, idempotency_key=idempotency_key, by=by, priority=priority
+            key, value, idempotency_key=idempotency_key, subject=about, by=by, priority=priority
         )
         if wait or seconds is not None:
             terminal.note(f'Started "{key}" as instance {instance.id}')

@@ -99,9 +99,17 @@ def complain_of_graph(error: InvalidGraph) -> None:
 
 
 @_writing()
-def say_json(value: object) -> None:
+def say_json(value: object, indent: int | None = 2) -> None:
     """Print a value, or a dataclass of values, as ASCII JSON."""
-    print(json.dumps(to_jsonable_python(value), indent=2))
+    print(json.dumps(to_jsonable_python(value), indent=indent))
+
+
+def say_status(what: str, name: str, status: str, *, changed: bool, as_json: bool) -> None:
+    """Report on a command that puts something in a status, which it may have had before."""
+    if as_json:
+        say_json({what: name, "status": status, "changed": changed})
+    else:
+        say(f'"{name}" is now {status}.' if changed else f'"{name}" was {status} already.')
 
 
 @_writing()

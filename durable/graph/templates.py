@@ -68,6 +68,14 @@ def write_template(heading: Heading, graph: dict[str, Json]) -> dict[str, Json]:
 
 def read_template(source: GraphLike) -> Template:
     """Read a template or a bare graph, and check its structure. Raises `InvalidGraph`."""
+    template = unwrap(source)
+    with naming(source):
+        parse_graph(template.graph)
+    return template
+
+
+def unwrap(source: GraphLike) -> Template:
+    """Read a template or a bare graph, and leave every check of the graph to the caller."""
     with naming(source):
         document = read_file(source) if isinstance(source, Path | str) else source
         if isinstance(document, Mapping) and "nodes" not in document and _is_wrapped(document):
@@ -75,9 +83,8 @@ def read_template(source: GraphLike) -> Template:
             envelope = read_part(_Envelope, dict(document), report, None, ())
             if envelope is None or report.findings:
                 raise InvalidGraph(report.findings)
-            graph = read_structure(envelope.graph)
-            return Template(envelope.definition, graph, bool(envelope.review))
-        return Template(None, read_structure(document))
+            return Template(envelope.definition, read_graph(envelope.graph), bool(envelope.review))
+        return Template(None, read_graph(document))
 
 
 def read_structure(source: GraphLike) -> dict[str, Json]:

@@ -76,6 +76,18 @@ class Starter:
         first = await starts.find_by_key(self._db, terms, key, conn) if key else None
         return [_repeat(first, inputs[0], subject)] if first else []
 
+    async def rehearse(
+        self, version: Compiled, terms: Terms, input: Json, key: str | None, subject: Subject | None
+    ) -> str:
+        """Raise what `start` would on this version, and return the owner that it would be for."""
+        if first := key and await starts.find_by_key(self._db, terms, key, None):
+            _repeat(first, input, subject)
+            return terms.owner
+        if subject:
+            terms = await self.with_subject_owner(terms, subject, None)
+        await self.admit(version, terms, [input], subject, None)
+        return terms.owner
+
     async def current(self, owner: str, key: str, conn: "Connection | None") -> Compiled:
         """Return the version that a start would use now, or raise `UnknownDefinition`."""
         version_id = await definitions.current_version(self._db, owner, key, conn)
