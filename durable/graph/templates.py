@@ -15,6 +15,7 @@ from durable.graph.reading import GraphLike, naming, read_file, read_graph
 from durable.graph.report import Report
 from durable.payloads import Json, storable
 
+_LONGEST_NAME = 500
 _LONGEST_DESCRIPTION = 10_000
 
 
@@ -24,6 +25,7 @@ def _storable(text: str) -> str:
     return text
 
 
+_Title = Annotated[str, Field(max_length=_LONGEST_NAME), AfterValidator(_storable)]
 _Description = Annotated[str, Field(max_length=_LONGEST_DESCRIPTION), AfterValidator(_storable)]
 
 
@@ -31,7 +33,7 @@ class Heading(Part):
     """What a definition is, apart from its graph."""
 
     key: Name
-    name: Name | None = None
+    name: _Title | None = None
     subject_type: Name | None = None
     description: _Description | None = None
 

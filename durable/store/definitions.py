@@ -34,9 +34,9 @@ AND {_PAGE}
 _LOCK = "SELECT 1 FROM durable.definitions WHERE owner = $1 AND key = $2 FOR NO KEY UPDATE"
 _LOCK_OR_ADD = """
 INSERT INTO durable.definitions AS d (owner, key, status, name, description)
-VALUES ($1, $2, 'draft', $3, $4)
+VALUES ($1, $2, 'draft', nullif($3, ''), nullif($4, ''))
 ON CONFLICT (owner, key) DO UPDATE
-SET name = coalesce($3, d.name), description = coalesce($4, d.description)
+SET name = nullif(coalesce($3, d.name), ''), description = nullif(coalesce($4, d.description), '')
 """
 _SET_STATUS = "UPDATE durable.definitions SET status = $2 WHERE id = $1"
 # A retired definition stays so: a deployment that publishes everything must not undo that.
@@ -123,7 +123,7 @@ async def lock(db: Database, owner: str, key: str, conn: Connection) -> Stored |
 
 
 async def lock_or_add(db: Database, owner: str, heading: Heading, conn: Connection) -> Stored:
-    """Lock a definition, adding it if need be, and store any name and description."""
+    """Lock or add a definition, and store any name and description. "" clears."""
     await db.fetch(_LOCK_OR_ADD, owner, heading.key, heading.name, heading.description, conn=conn)
     return _stored((await db.fetch(_FIND, owner, heading.key, conn=conn))[0])
 

@@ -55,6 +55,14 @@ async def test_a_definition_goes_from_draft_to_published_to_superseded(client, d
     assert (await definitions.export("flow", 1))["graph"] == gives(1)
 
 
+async def test_a_name_stays_until_another_or_an_empty_one_is_saved(definitions):
+    await definitions.create("flow", gives(1), name="", description="Kept")
+    for name, expected in [(None, None), ("Flow", "Flow"), (None, "Flow"), ("", None)]:
+        await definitions.save_draft("flow", gives(1), name=name)
+        found = await definitions.get("flow")
+        assert (found.name, found.description) == (expected, "Kept")
+
+
 async def test_a_draft_must_have_a_sound_structure(definitions):
     with pytest.raises(InvalidGraph, match='no node "nowhere"'):
         await definitions.create("flow", graph([START], ["start nowhere"]))
