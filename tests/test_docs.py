@@ -1,3 +1,4 @@
+import ast
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from durable.cli.command import COMMANDS
 from durable.store.local import LocalDatabase
 from durable_worker.options import Options
 from tests.support.business import Invoices
+from tests.support.graphs import chain, node
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,6 +53,23 @@ def test_the_approval_program_runs_as_it_is_written(url, schema):
     environment = os.environ | {"DURABLE_DATABASE_URL": url}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed == "Buy a desk ['u2', 'u3']\nordered\n"
+
+
+def test_the_tenants_program_prints_what_its_page_says(url, schema):
+    example, *others = programs("tenants.md")
+    program = "\n".join([example.replace("app=app)", f'app=app, schema="{schema}")'), *others])
+    environment = os.environ | {"DURABLE_DATABASE_URL": url}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert f"```text\n{printed}```" in (ROOT / "docs/tenants.md").read_text()
+
+
+async def test_the_calls_on_definitions_run_as_they_are_written(client):
+    first, edited = (chain(node("a", "set"), output=n) for n in (1, 2))
+    names = {"client": client, "graph": first, "edited": edited}
+    for program in programs("definitions.md"):
+        await eval(compile(program, "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+    assert (await client.for_owner("globex").definitions.get("order")).owner == "globex"
+    assert await client.for_owner("globex").run("order", inline=True) == 2
 
 
 def test_the_registrations_for_effects_run_as_they_are_written(monkeypatch):

@@ -1,12 +1,9 @@
 """`durable schedules` and `durable hook`."""
 
 from dataclasses import asdict
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from durable.cli import terminal
-from durable.cli.arguments import AsJson
+from durable.cli.arguments import AsJson, DefinitionKey
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.store.triggers.schedules import Schedule
 
@@ -48,10 +45,9 @@ def _note(schedule: Schedule) -> str:
 
 
 async def hook(
-    key: Annotated[str, Parameter(help="The definition's key.")],
+    key: DefinitionKey,
     /,
     *,
-    owner: str | None = None,
     rotate_id: bool = False,
     rotate_secret: bool = False,
     as_json: AsJson = False,
@@ -61,15 +57,13 @@ async def hook(
 
     Parameters
     ----------
-    owner
-        The tenant whose definition it is, unless it is the application's.
     rotate_id
         Move it to a new address first. The old one stops answering at once.
     rotate_secret
         Give it a new secret first. The old one stops working at once.
     """
     async with target.connect() as client:
-        hooks = (client if owner is None else client.for_owner(owner)).hooks
+        hooks = client.hooks
         if rotate_id:
             await hooks.rotate_id(key)
         found = await (hooks.rotate_secret if rotate_secret else hooks.get)(key)

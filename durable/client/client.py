@@ -24,7 +24,7 @@ from durable.client.instance import Instance, check_instance_id
 from durable.client.owners import Owners
 from durable.client.publishing import Publisher, Version
 from durable.client.session import Session
-from durable.errors import ConfigurationError, InvalidInput
+from durable.errors import ConfigurationError, InvalidInput, NotAllowed
 from durable.graph.durations import to_seconds
 from durable.graph.reading import GraphLike
 from durable.runtime import tracing
@@ -90,7 +90,7 @@ class Client:
         """
         checked = check_owner(owner)
         if self._owner not in ("", checked):
-            raise InvalidInput(f'This client is confined to "{self._owner}", and cannot leave it.')
+            raise NotAllowed(f'This client is confined to "{self._owner}", and cannot leave it.')
         confined = copy(self)
         confined._owner, confined._borrows_session = checked, True
         return confined

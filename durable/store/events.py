@@ -102,8 +102,11 @@ WITH taken AS MATERIALIZED (
         EXCEPT SELECT unnest(event_ids) FROM tried WHERE locked IS NULL))
     RETURNING event_id
 ), spent AS (
-    DELETE FROM durable.events
-    WHERE id = ANY(ARRAY(SELECT event_id FROM delivered)) AND name || '' = $2
+    -- Touches, and signals that committed only after their instance was deleted.
+    DELETE FROM durable.events e
+    WHERE id = ANY(ARRAY(SELECT event_id FROM delivered)) AND (name || '' = $2 OR (
+        instance_id IS NOT NULL
+        AND NOT EXISTS (SELECT FROM durable.instances WHERE id = e.instance_id OFFSET 0)))
 )
 SELECT (SELECT count(*) FROM taken), count(locked), count(*) - count(locked) FROM tried
 """

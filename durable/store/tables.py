@@ -106,6 +106,7 @@ _CORRELATION = "substr(address, 3) AS correlation"
 
 OF_OWNER = (
     Table("deliveries", rows=_EMITTED),
+    Table("pending_starts", rows=_EMITTED),
     Table("events", Export("event", ("id",), (*_EVENT, _CORRELATION), ("payload",)), _OWNED),
 )
 """What an owner has besides instances and definitions. $1 is the owner."""

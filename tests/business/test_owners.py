@@ -7,7 +7,7 @@ import pytest
 from durable import Client, DurableError, NotAllowed, UnknownInstance, limits
 from durable.runtime import erasing
 from durable.store import owners
-from tests.support.dumps import dump
+from tests.support.dumps import dump, until_settled
 from tests.support.graphs import START, chain, graph, node, triggered
 from tests.support.waiting import failure_of, until, until_waiting
 
@@ -61,17 +61,10 @@ def populate(app, client, db):
         await db.execute(
             "INSERT INTO outbox (instance_id, topic, payload) VALUES ($1, 'unheard', '1')", live.id
         )
-        await until(lambda: db.fetchval(SETTLED))
+        await until_settled(db)
         return live
 
     return populate
-
-
-SETTLED = """
-SELECT NOT EXISTS (SELECT FROM deliveries) AND NOT EXISTS (SELECT FROM pending_starts)
-   AND NOT EXISTS (SELECT FROM admissions) AND NOT EXISTS (SELECT FROM fan_words)
-   AND NOT EXISTS (SELECT FROM queue WHERE worker_id IS NOT NULL OR ready_at IS NOT NULL)
-"""
 
 
 async def test_a_paused_owner_loses_nothing_and_holds_up_no_other(client, db, start_worker):
@@ -79,7 +72,7 @@ async def test_a_paused_owner_loses_nothing_and_holds_up_no_other(client, db, st
     await start_worker()
     acme = client.for_owner("acme")
     waiting = await acme.start("flow")
-    await until(lambda: db.fetchval(SETTLED))
+    await until_settled(db)
     assert [await client.owners.pause("acme") for _ in range(2)] == [True, False]
     assert await client.owners.paused() == await acme.owners.paused() == ["acme"]
 
@@ -190,7 +183,7 @@ async def test_an_erase_is_safe_against_running_workers(app, client, db, start_w
     await until(lambda: len(steps) > 100)
 
     assert await client.owners.erase("acme") > 30
-    await until(lambda: db.fetchval(SETTLED))
+    await until_settled(db)
     assert await dump(db) == before
 
 
@@ -221,7 +214,7 @@ async def test_the_applications_instance_hears_that_its_child_was_erased(
     parent = await launch(starts("child", subject={"field": "input.id"}), {"id": id})
     await until(lambda: client.for_owner("acme").instances(status="waiting"))
     await parent.pause()  # Or else it might still read that the child was cancelled.
-    await until(lambda: db.fetchval(SETTLED))
+    await until_settled(db)
     assert await client.owners.erase("acme") == 1
     await parent.resume()
     assert (await failure_of(parent)).code == "child_cancelled"
@@ -237,7 +230,7 @@ async def test_the_next_in_line_gets_the_slot_of_an_erased_instance(
         holder = await blind.start("flow", subject=await invoices.add(tenant="acme"))
         await until_waiting(holder, "go")
         waiter = await blind.start("flow", subject=await invoices.add(tenant="other"))
-        await until(lambda: db.fetchval(SETTLED))
+        await until_settled(db)
         await client.owners.erase("acme")
         await until_waiting(waiter, "go")
 
@@ -250,7 +243,7 @@ async def test_an_open_transaction_holds_an_erase_up_and_the_next_finishes_it(
     before, acme = await dump(db), client.for_owner("acme")
     await acme.publish("flow", SIGNED)
     await acme.start("flow")
-    await until(lambda: db.fetchval(SETTLED))
+    await until_settled(db)
     async with db.transaction():
         if holding == "a start":
             await acme.start("flow", conn=db)
