@@ -1,7 +1,7 @@
 """Erasing an owner while workers run.
 
-The owner is paused and its triggers are stopped first, so that its work cannot multiply. Each batch
-commits on its own, and an erase that is cut short is finished by the next.
+The owner is paused first, so that its work cannot multiply. Each batch commits on its own, and an
+erase that is cut short is finished by the next.
 """
 
 import asyncio
@@ -26,11 +26,11 @@ _PAUSE_SECONDS = 0.02
 async def erase(db: Database, programs: Programs, owner: str, hint: Callable[[Hint], None]) -> int:
     """Delete all that belongs to an owner, and count its instances."""
     await owners.pause(db, owner)
+    hint(Hint.HELD)
     erased, progress_at = 0, monotonic()
     while True:
         # What was under way during one round is found by the next.
         try:
-            await _stop_triggers(db, owner)
             await _outwait_writers(db, owner)
             if found := await owners.delete_rows(db, owner, OF_OWNER):
                 progress_at = monotonic()
@@ -40,6 +40,8 @@ async def erase(db: Database, programs: Programs, owner: str, hint: Callable[[Hi
                     erased, progress_at = erased + count, monotonic()
                 elif monotonic() > progress_at + PATIENCE_SECONDS:
                     raise _held_up(owner, f"An open transaction has locked instance {ids[0]}")
+            # Only now: a running parent would fail for want of its child, and begin to compensate.
+            found += await _retire_definitions(db, owner)
             if not found and not await owners.delete_rows(db, owner, OF_DEFINITIONS):
                 break
         except asyncpg.DeadlockDetectedError:
@@ -49,14 +51,16 @@ async def erase(db: Database, programs: Programs, owner: str, hint: Callable[[Hi
     return erased
 
 
-async def _stop_triggers(db: Database, owner: str) -> None:
+async def _retire_definitions(db: Database, owner: str) -> int:
+    count = 0
     while True:
         async with db.transaction() as conn:
             retired = await owners.retire_some(db, owner, conn)
             for definition_id in retired:
                 await rearm(db, conn, definition_id)
         if not retired:
-            return
+            return count
+        count += len(retired)
 
 
 async def _outwait_writers(db: Database, owner: str) -> None:

@@ -149,7 +149,9 @@ async def test_an_erase_leaves_exactly_what_is_not_the_owners(client, db, popula
     await other.result(30)
 
 
-async def test_an_erase_is_safe_against_running_workers(app, client, db, start_worker, monkeypatch):
+async def test_an_erase_is_safe_against_running_workers(
+    app, client, db, start_worker, monkeypatch, caplog
+):
     monkeypatch.setattr(owners, "_INSTANCES_AT_ONCE", 7)
     steps = []
 
@@ -184,6 +186,7 @@ async def test_an_erase_is_safe_against_running_workers(app, client, db, start_w
 
     assert await client.owners.erase("acme") > 30
     await until_settled(db)
+    assert "failed with" not in caplog.text  # A step that failed might have set off its undoing.
     assert await dump(db) == before
 
 

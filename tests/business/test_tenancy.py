@@ -1,7 +1,7 @@
 """One owner tries every public call on another's things.
 
-Each entry is tried twice: on the victim's things, and on things that do not exist. The two outcomes
-must read the same, and no row of the victim's may change. A new call needs an entry in `CALLS`.
+Each entry is tried twice: before the victim exists, and then on its things. The two outcomes must
+read the same, and no row of the victim's may change. A new call needs an entry in `CALLS`.
 """
 
 import inspect
@@ -187,12 +187,7 @@ def invent(prefix, tmp_path, **real):
 
 
 @pytest.fixture
-def nothing(tmp_path):
-    return invent("nobody", tmp_path)
-
-
-@pytest.fixture
-async def victim(app, client, db, invoices, start_worker, tmp_path):
+async def application(app, client, invoices, start_worker):
     @app.step("shop.peek", retry={"max_attempts": 1})
     async def peek(ctx, config: dict):
         return await ctx.client.instance(config["id"]).result()
@@ -207,6 +202,9 @@ async def victim(app, client, db, invoices, start_worker, tmp_path):
     await client.publish("shared", graph([START, node("if", "condition", fails), *ends], edges))
     await start_worker()
 
+
+async def make_victim(client, db, invoices, tmp_path):
+    await client.owners.pause("victim-too")
     await db.execute("ALTER SEQUENCE invoices_id_seq RESTART 1234567")
     subject = await invoices.add(tenant="victim-owner", number=SECRET)
     own = client.for_owner("victim-owner")
@@ -275,41 +273,35 @@ async def outcome(call, me, it):
 
 
 @pytest.fixture
-def attack(db, victim, nothing):
-    """Tries a call through a client, and fails if it learns or changes anything."""
-    intruders = (f"intruder-{number:03}" for number in count())
-    marks = [SECRET, victim.owner, victim.waiting, victim.paused, victim.failed, victim.request]
+def try_all(application, client, db, invoices, tmp_path):
+    """Tries named calls through a client, fails if any learns or changes a thing, and lists the
+    outcomes. Each try is made as a new owner."""
 
-    async def attack(name, call, through):
+    async def try_all(calls, through):
+        intruders = (through.for_owner(f"intruder-{number:03}") for number in count())
+        nothing = invent("nobody", tmp_path)
+        expected = [await outcome(call, next(intruders), nothing) for _, call in calls]
+        it = await make_victim(client, db, invoices, tmp_path)
+        # Not `completed`, which an intruder's own graph holds.
+        marks = [SECRET, it.owner, it.waiting, it.paused, it.failed, it.request]
         before = await dump(db)
-        real = await outcome(call, through.for_owner(next(intruders)), victim)
-        await until_settled(db)
-        after = await dump(db)
-        assert real == await outcome(call, through.for_owner(next(intruders)), nothing), name
-        assert "victim" not in real, name
-        assert SECRET not in real, name
-        assert before - after == set(), name
-        assert [row for _, row in after - before if any(mark in row for mark in marks)] == [], name
-        await until_settled(db)
-        return real
+        for (name, call), as_if_absent in zip(calls, expected, strict=True):
+            assert await outcome(call, next(intruders), it) == as_if_absent, name
+            await until_settled(db)
+            after = await dump(db)
+            assert before - after == set(), name
+            assert [row for _, row in after - before if any(m in row for m in marks)] == [], name
+        return expected
 
-    return attack
+    return try_all
 
 
-async def test_no_call_reads_or_changes_another_owners_things(client, attack):
-    for name, entry in CALLS.items():
-        for call in entry if isinstance(entry, list) else [entry]:
-            await attack(name, call, client)
+async def test_no_call_reads_or_changes_another_owners_things(client, try_all):
+    listed = {name: each if isinstance(each, list) else [each] for name, each in CALLS.items()}
+    await try_all([(name, call) for name, calls in listed.items() for call in calls], client)
 
 
-async def test_the_lists_of_an_owner_with_nothing_are_empty(client, victim):
-    await client.owners.pause(victim.owner)
-    me = client.for_owner("intruder")
-    assert await me.instances() == await me.schedules() == await me.owners.paused() == []
-    assert await me.definitions.overlay("shared") == {}
-
-
-async def test_a_client_that_cannot_load_subjects_gets_no_further(client, url, schema, attack):
+async def test_a_client_that_cannot_load_subjects_gets_no_further(client, url, schema, try_all):
     async def hears(me, it):
         await client.for_owner(me.owner).publish("own", listening(), subject_type="invoice")
         return await me.start("own", subject=it.subject)
@@ -319,6 +311,9 @@ async def test_a_client_that_cannot_load_subjects_gets_no_further(client, url, s
         await client.for_owner(me.owner).publish("own", chain(write), subject_type="invoice")
         return await me.start("own", subject=it.subject)
 
+    async def reads(me, it):
+        return await me.start("total", subject=it.subject)
+
     async with Client(url, schema=schema) as blind:
-        for call in (hears, writes, lambda me, it: me.start("total", subject=it.subject)):
-            assert "subject_missing" in await attack(call.__name__, call, blind)
+        outcomes = await try_all([(call.__name__, call) for call in (hears, writes, reads)], blind)
+    assert all("subject_missing" in each for each in outcomes)
