@@ -5,6 +5,8 @@ from datetime import timedelta
 PAYLOAD_BYTES = 4 * 2**20
 PAYLOAD_DEPTH = 64
 BULK_BYTES = 256 * 2**20
+# Escapes and indentation make a request larger than the value in it.
+REQUEST_BYTES = 4 * PAYLOAD_BYTES
 GRAPH_BYTES = 4 * 2**20
 GRAPH_NODES = 5_000
 DEFAULT_STEPS = 10_000

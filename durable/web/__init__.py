@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING
 
 # A name is imported when it is first used, so that one app never needs another's packages.
 if TYPE_CHECKING:
+    from durable.web.access import Caller as Caller
+    from durable.web.app import create_app as create_app
     from durable.web.hooks import Hooks as Hooks
 
 _HOMES = {
+    "Caller": "durable.web.access",
     "Hooks": "durable.web.hooks",
+    "create_app": "durable.web.app",
 }
 
 if not TYPE_CHECKING:

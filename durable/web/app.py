@@ -1,0 +1,47 @@
+"""The API and the dashboard as one ASGI app."""
+
+from collections.abc import Collection
+
+from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+
+from durable.client.client import Client
+from durable.errors import ConfigurationError, DurableError
+from durable.web import api
+from durable.web.access import Authenticate, Gate
+from durable.web.envelope import Envelope
+from durable.web.paths import decode_parameters
+from durable.web.problems import answer
+
+
+def create_app(
+    client: Client, *, authenticate: Authenticate, trusted_origins: Collection[str] = ()
+) -> FastAPI:
+    """Return the API and the dashboard, to serve or to mount under any prefix.
+
+    `authenticate(request)`, plain or async, returns the request's `Caller`, or None to refuse it.
+    Pages at `trusted_origins`, such as "https://builder.example", may make changes too.
+    Give the client its app, so that graphs can be validated. Closing it is the host's part.
+    """
+    if not isinstance(client, Client):
+        raise ConfigurationError(f"create_app takes a durable.Client, not {client!r:.60}.")
+    if not callable(authenticate):
+        raise ConfigurationError("authenticate must be a function from a request to a Caller.")
+    if isinstance(trusted_origins, str) or not all("://" in o for o in trusted_origins):
+        raise ConfigurationError('trusted_origins is a list such as ["https://builder.example"].')
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        dependencies=[Depends(decode_parameters)],
+        middleware=[
+            Middleware(Envelope),
+            Middleware(Gate, client, authenticate, frozenset(trusted_origins)),
+        ],
+        exception_handlers=dict.fromkeys(
+            (DurableError, HTTPException, RequestValidationError, Exception), answer
+        ),
+    )
+    app.include_router(api.router)
+    return app
