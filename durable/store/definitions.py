@@ -20,15 +20,18 @@ FROM durable.definitions d
 LEFT JOIN durable.versions v ON v.id = d.version_id
 LEFT JOIN durable.drafts draft ON draft.definition_id = d.id AND $1::text IN (d.owner, '')
 """
-_SEEN = "d.owner IN ($1, '') AND (d.owner = $1 OR d.version_id IS NOT NULL)"
-_FIND = f"{_SELECT} WHERE d.key = $2 AND {_SEEN} ORDER BY d.owner DESC LIMIT 1"
+_FIND = f"""
+{_SELECT} WHERE d.id = coalesce(
+    (SELECT id FROM durable.definitions WHERE key = $2::text AND owner = $1),
+    (SELECT id FROM durable.definitions WHERE key = $2 AND owner = '' AND version_id IS NOT NULL))
+"""
 _PAGE = """
 ($2::text IS NULL OR d.status = $2) AND (d.key, d.owner) > ($3, $4) ORDER BY d.key, d.owner LIMIT $5
 """
 _PAGE_OF_ALL = f"{_SELECT} WHERE {_PAGE}"
 _PAGE_OF_OWNER = f"""
-{_SELECT} WHERE {_SEEN}
-AND (d.owner = $1 OR NOT EXISTS (SELECT FROM durable.definitions WHERE key = d.key AND owner = $1))
+{_SELECT} WHERE d.owner IN ($1, '') AND (d.owner = $1 OR d.version_id IS NOT NULL AND NOT EXISTS (
+    SELECT FROM durable.definitions WHERE key = d.key AND owner = $1))
 AND {_PAGE}
 """
 _LOCK = "SELECT 1 FROM durable.definitions WHERE owner = $1 AND key = $2 FOR NO KEY UPDATE"

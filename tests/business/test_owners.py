@@ -125,7 +125,16 @@ async def test_an_export_and_an_erase_go_on_past_a_page(client, db):
     started = await acme.start_many("flow", [*large, *range(1_100)])
     await acme.emit_many({"event": "e", "payload": n} for n in range(2_100))
 
+    await db.execute(
+        "INSERT INTO markers SELECT id, 'a:1', n, NULL, n FROM unnest($1::uuid[]) id,"
+        " generate_series(1, 1500) n",
+        [instance.id for instance in started[:2]],
+    )
+
     records = await exported(client, "acme")
+    assert sorted(r["result"] for r in records if r["record"] == "once") == sorted(
+        [*range(1, 1_501)] * 2
+    )
     assert [r["id"] for r in records if r["record"] == "instance"] == sorted(i.id for i in started)
     assert [r["payload"] for r in records if r["record"] == "event"] == list(range(2_100))
     assert await client.owners.erase("acme") == len(started)
