@@ -45,7 +45,7 @@ async def erase(db: Database, programs: Programs, owner: str, hint: Callable[[Hi
             if not found and not await owners.delete_rows(db, owner, OF_DEFINITIONS):
                 break
         except asyncpg.DeadlockDetectedError:
-            pass  # A step's open transaction had a row, and wanted its instance's. It goes first.
+            pass  # The batch was rolled back so that a worker's transaction could go first.
         await asyncio.sleep(_PAUSE_SECONDS)
     await owners.resume(db, owner)
     return erased

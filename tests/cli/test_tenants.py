@@ -1,6 +1,8 @@
+import sys
+from types import ModuleType
+
 import pytest
 
-from durable.cli import arguments
 from tests.support.business import Invoices
 from tests.support.graphs import chain, node, ref, triggered
 from tests.support.waiting import until_waiting
@@ -10,8 +12,11 @@ TOTAL = chain(node("a", "set"), output=ref("subject.total"))
 
 @pytest.fixture
 async def invoices(app, db, schema, monkeypatch):
-    """The test's app stands for the module that `--app shop:app` would import."""
-    monkeypatch.setattr(arguments, "load_app", lambda name: app)
+    """Commands find the test's app as shop:app."""
+    shop = ModuleType("shop")
+    shop.app = app
+    monkeypatch.setitem(sys.modules, "shop", shop)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("DURABLE_APP", "shop:app")
     return await Invoices(app, db, schema).create_table()
 
