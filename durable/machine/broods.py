@@ -30,7 +30,7 @@ class Ended(NamedTuple):
     """A child that has ended."""
 
     position: int
-    id: str
+    id: str | None
     ending: Ending
 
 

@@ -101,6 +101,7 @@ class LiveChildren:
             terms = replace(terms, definition=name)
             if subject and subject != state.subject:
                 terms = await starter.with_subject_owner(terms, subject, db)
+                version = await starter.current(terms.owner, name, db)
             admitted = await starter.admit(version, terms, inputs, subject, db)
         return Items(
             version.id,

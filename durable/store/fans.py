@@ -81,13 +81,15 @@ WITH taken AS (
 SELECT fan_id, word, position, result_bytes FROM taken ORDER BY id
 """
 _START_ITEMS = f"""
-WITH items AS (
-    DELETE FROM durable.fan_items t
-    USING unnest($1::uuid[], $2::bigint[], $3::integer[], $4::uuid[]) AS s (parent, fan, place, id)
-    WHERE t.ctid = ANY(ARRAY(
-        SELECT ctid FROM durable.fan_items
-        WHERE instance_id = s.parent AND fan_id = s.fan AND position = s.place))
-    RETURNING s.id, t.*
+WITH items AS MATERIALIZED (
+    SELECT s.id, t.*
+    FROM unnest($1::uuid[], $2::bigint[], $3::integer[], $4::uuid[]) AS s (parent, fan, place, id)
+    CROSS JOIN LATERAL (
+        SELECT ctid AS tid, * FROM durable.fan_items
+        WHERE instance_id = s.parent AND fan_id = s.fan AND position = s.place OFFSET 0
+    ) t
+), spent AS (
+    DELETE FROM durable.fan_items WHERE ctid = ANY(ARRAY(SELECT tid FROM items))
 ), created AS (
     INSERT INTO durable.instances (
         id, version_id, created_at, priority, semantics, owner, key_owner, definition, started_by,

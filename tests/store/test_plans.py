@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 
 from durable.machine.records import Ending, Listener, Status
-from durable.store import claims, commits, events, leases, queue, waits
+from durable.store import admissions, claims, commits, events, fans, leases, queue, quotas, waits
 from durable.store.commits import Commit, Move
 from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
@@ -34,11 +34,41 @@ SELECT now(), '', 'paid', 'c:' || version_id, '1' FROM instances;
 INSERT INTO consumptions SELECT gen_random_uuid(), id FROM events;
 INSERT INTO deliveries SELECT id FROM events WHERE id > 100;
 INSERT INTO waits SELECT id, now(), 'timer', false, '', NULL, NULL FROM instances OFFSET 100;
+INSERT INTO fans (instance_id, scope, progress)
+SELECT id, 's', '{{"size": 9, "width": 1, "join": "all", "collects": true}}' FROM instances;
+INSERT INTO fan_items (
+    instance_id, fan_id, position, version_id, child_owner, definition, input, trigger)
+SELECT instance_id, id, n, 1, '', 'd', '1', '1' FROM fans, generate_series(0, 1) n;
+INSERT INTO fan_words (instance_id, fan_id, word) SELECT instance_id, id, 'open' FROM fans;
+INSERT INTO admissions (instance_id, due_at) SELECT id, now() FROM instances;
+INSERT INTO slots (instance_id, key, slot) SELECT id, 'k', 'k 1 queue' FROM instances;
+INSERT INTO grants SELECT 'k', now(), n, n FROM generate_series(1, {BACKLOG}) n;
 """
 ROWS_READ = """
 SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
 WHERE relnamespace = $1::text::regnamespace
 """
+
+
+async def flow_control(store, ids):
+    told = await fans.told(store, None, 2)
+    await admissions.next_in(store)
+    await quotas.wanted(store, ["no.one"])
+    async with store.connection() as conn:
+        taken = await fans.take(store, told, conn)
+        await fans.take_words(store, taken, conn)
+        await fans.start_items(store, [(fan, 0) for fan in taken], None, conn)
+        await fans.live_children(store, 1, conn)
+        await fans.undoable_children(store, 1, 9, None, 1, conn)
+        await fans.save(store, taken, ids, conn)
+        await admissions.take(store, 2, conn)
+        await admissions.leave(store, ids, conn)
+        await admissions.first_in_line(store, {"k": 2}, conn)
+        await admissions.admit(store, ids, conn)
+        await queue.request_cancel(store, ids, queue.Cancellation(None), conn)
+        await queue.reopen(store, ids, conn)
+        await quotas.running(store, "no.one", conn)
+        await quotas.grant(store, "k", 60, await quotas.window(store, "k", 60, conn), 1, conn)
 
 
 async def every_statement(store):
@@ -56,6 +86,7 @@ async def every_statement(store):
     await queue.held_by(store, WORKER)
     await leases.reap(store, 0)
     fired, delivered = await waits.fire_due(store, 3), await events.deliver(store, 3)
+    await flow_control(store, ids)
     return len(claimed), None not in counters, all(found), fired.woken, delivered.woken
 
 
@@ -74,5 +105,5 @@ async def test_no_hot_statement_reads_the_backlog(url, schema, db, statistics):
         store.connection = lambda: nullcontext(conn)
         before = await conn.fetchval(ROWS_READ, schema)
         assert await every_statement(store) == (3, True, True, 3, 3)
-        assert await conn.fetchval(ROWS_READ, schema) - before < 200
+        assert await conn.fetchval(ROWS_READ, schema) - before < 400
     await store.close()

@@ -9,7 +9,7 @@ from durable.graph.failures import FailureCode
 from durable.machine.broods import Brood, Ended
 from durable.machine.compensating import UNDO_CHILDREN
 from durable.machine.fans import Fan, FanStage, Word
-from durable.machine.records import Signal
+from durable.machine.records import Ending, Signal, Status
 from durable.steps.context import Context, host_of, original_scope
 from durable.steps.results import Fail, Wait
 from durable.steps.step_types import built_in
@@ -19,6 +19,8 @@ from durable.store.fans import StoredFan
 from durable.store.hints import Hint
 
 UNTIL_SETTLED = Wait(event=fans.SETTLED)
+
+_ERASED = Ending(Status.CANCELLED, "", reason="It has been erased.")
 
 
 async def open_fan(ctx: Context, fan: Fan, broods: Sequence[Brood]) -> bool:
@@ -51,9 +53,10 @@ async def ended_children(
     """Return one child or all, in order; the `completed` too, or not."""
     positions = range(stored.fan.size) if position is None else range(position, position + 1)
     rows = await fans.endings(host_of(ctx).store, stored.id, positions, completed=completed)
-    if completed and len(rows) < len(positions):
-        raise Fail(FailureCode.CHILD_CANCELLED, "A child has been erased, and its result with it.")
-    return [Ended(*row) for row in rows]
+    found = {row[0]: Ended(*row) for row in rows}
+    if not completed:
+        return list(found.values())
+    return [found.get(position) or Ended(position, None, _ERASED) for position in positions]
 
 
 async def abandon(ctx: Context) -> Wait | None:
