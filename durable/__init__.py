@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from durable.client.validating import validate as validate
     from durable.errors import AlreadyDecided as AlreadyDecided
     from durable.errors import ApprovalClosed as ApprovalClosed
+    from durable.errors import CodecError as CodecError
     from durable.errors import ConfigurationError as ConfigurationError
     from durable.errors import DatabaseUnavailable as DatabaseUnavailable
     from durable.errors import DefinitionConflict as DefinitionConflict
@@ -83,6 +84,7 @@ if TYPE_CHECKING:
     from durable.store.approval_requests import Decision as Decision
     from durable.store.definitions import DefinitionSummary as DefinitionSummary
     from durable.store.instances import InstanceSummary as InstanceSummary
+    from durable.store.sealing import Codec as Codec
     from durable.store.triggers.hooks import Hook as Hook
     from durable.store.triggers.schedules import Schedule as Schedule
     from durable.store.versions import NodeCounts as NodeCounts
@@ -100,6 +102,8 @@ _HOMES = {
     "AuditEntry": "durable.store.approval_requests",
     "Calendar": "durable.graph.calendars",
     "Client": "durable.client.client",
+    "Codec": "durable.store.sealing",
+    "CodecError": "durable.errors",
     "ConfigurationError": "durable.errors",
     "Context": "durable.steps.context",
     "DatabaseUnavailable": "durable.errors",

@@ -14,6 +14,10 @@ class ConfigurationError(DurableError):
     """The program is set up wrongly: a missing URL, a bad option, a malformed step type."""
 
 
+class CodecError(ConfigurationError):
+    """Payloads are stored through a codec that this process lacks, or whose key it lacks."""
+
+
 class DatabaseUnavailable(DurableError):
     """PostgreSQL could not be reached, or it refused the connection."""
 

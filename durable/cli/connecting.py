@@ -11,6 +11,7 @@ from durable.cli import terminal
 from durable.client.client import Client
 from durable.steps.app import App
 from durable.store.location import LOCAL, Location, locate
+from durable_worker.loading import load_app
 
 DatabaseUrl = Annotated[
     str | None,
@@ -29,6 +30,8 @@ class Server:
     database: DatabaseUrl = None
     schema: Annotated[str, Parameter(env_var="DURABLE_SCHEMA")] = "durable"
     """The schema that holds the engine's tables."""
+    codec: Annotated[str | None, Parameter(env_var="DURABLE_CODEC")] = None
+    """MODULE:APP of the app whose codec payloads are stored through, if they are."""
 
     def locate(self) -> Location:
         """Check the options, and say so if the local database stands in for a missing URL."""
@@ -47,6 +50,8 @@ class Server:
     ) -> AsyncIterator[Client]:
         """Open a client. The local database is this command's to manage, so it is migrated."""
         location = self.locate()
+        if app is None and self.codec:
+            app = App(codec=load_app(self.codec).registry.codec)
         async with Client(location.url, app=app, schema=location.schema) as client:
             if migrate or location.url == LOCAL:
                 await client.migrate()

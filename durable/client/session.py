@@ -29,10 +29,10 @@ class Session:
         self._location = location
         self._loop: asyncio.AbstractEventLoop | None = None
         self._make_parts()
-        self._checked = False
 
     def _make_parts(self) -> None:
-        self.db = Database(self._location)
+        self._checked = False
+        self.db = Database(self._location, codec=self.registry.codec)
         self.programs = Programs(self.db)
         self.starter = Starter(self.db, self.programs, self.registry, self.hint)
         self.interventions = Interventions(self.db, self.programs)

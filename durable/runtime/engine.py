@@ -93,9 +93,16 @@ class Engine:
         self.on_children: Callable[[list[str]], None] = self._announce_children
         self.on_slot_freed: Callable[[], None] = lambda: None
 
-        self.db = Database(location, size=6, settings=FIXED_PLANS, timeout=_STATEMENT_SECONDS)
+        codec = app.registry.codec
+        self.db = Database(
+            location, codec=codec, size=6, settings=FIXED_PLANS, timeout=_STATEMENT_SECONDS
+        )
         self.once_db = Database(
-            location, size=once_connections, settings="", connection_class=OnceConnection
+            location,
+            codec=codec,
+            size=once_connections,
+            settings="",
+            connection_class=OnceConnection,
         )
         self.clock = DatabaseClock()
         self.programs = Programs(self.db)
@@ -145,6 +152,7 @@ class Engine:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._disconnect)
             await schema.check_schema(self.db)
+            self.db.sealer.check()
             self.deps = await stack.enter_async_context(self.app.dependencies())
             self._context = contextvars.copy_context()
             await outbox.subscribe(self.db, list(self.listeners))

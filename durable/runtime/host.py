@@ -77,7 +77,7 @@ class LiveHost:
         return self._run.engine.clock.now()
 
     def checkpoint(self, scope: str) -> str | None:
-        return dict(self._run.checkpoints.values()).get(scope)
+        return self.store.unseal(dict(self._run.checkpoints.values()).get(scope))
 
     async def progress(self, scope: str, value: str) -> None:
         run = self._run

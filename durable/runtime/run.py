@@ -38,7 +38,7 @@ _LINGER_SECONDS = 0.05
 
 async def open_run(engine: "Engine", claim: Claim) -> "Run":
     """Bring a claimed instance's state back from its snapshot and history."""
-    stored = histories.read_stored(claim.row)
+    stored = histories.read_stored(engine.db, claim.row)
     if stored.seq != claim.seq:  # It moved on between the claim's snapshot and its lock.
         fresh = await persist(partial(histories.load, engine.db, claim.id))
         stored = fresh or stored
@@ -106,7 +106,7 @@ class Run:
         """Record a cancel or the instance's timeout, and say whether a handler should stop."""
         state, now = self.state, self.engine.clock.now()
         if self.cancellation and not state.cancelled:
-            asked = Cancellation(**payloads.decode(self.cancellation))
+            asked = Cancellation(**payloads.decode(self.engine.db.unseal(self.cancellation)))
             self.record(events.CancelRequested(now, asked.reason, mid_attempt, asked.by))
         elif (
             state.deadline

@@ -24,6 +24,7 @@ from durable.steps.step_types import (
     StepOptions,
     StepType,
 )
+from durable.store.sealing import Codec, check_codec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,11 +39,12 @@ class App(Registrations):
     """The step types that graphs may use, and all else that the host registers.
 
     `lifespan` is an async context manager function, which may take the app. Each worker process
-    enters it once, and what it yields is `ctx.deps`.
+    enters it once, and what it yields is `ctx.deps`. `codec` transforms every payload at rest.
     """
 
-    def __init__(self, *, lifespan: Lifespan | None = None) -> None:
+    def __init__(self, *, lifespan: Lifespan | None = None, codec: Codec | None = None) -> None:
         super().__init__()
+        self.registry.codec = None if codec is None else check_codec(codec)
         self._lifespan = lifespan
         self._step_types: dict[str, StepType[..., Any]] = {}
         self._rates: dict[str, Rate] = {}

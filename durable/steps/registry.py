@@ -16,6 +16,7 @@ from durable.steps.endpoints import Endpoint
 from durable.steps.lifecycles import Lifecycle
 from durable.steps.results import Fail, Retry
 from durable.steps.subjects import Record, RecordType, SubjectType
+from durable.store.sealing import Codec
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Registry:
     endpoints: dict[str, Endpoint] = field(default_factory=dict)
     lifecycles: dict[str, Lifecycle] = field(default_factory=dict)
     listeners: dict[str, list[Callable[..., Any]]] = field(default_factory=dict)
+    codec: Codec | None = None
     owner: RecordType | None = None
     directory: Directory | None = None
     authorizer: Callback | None = None

@@ -127,7 +127,7 @@ async def get(
 ) -> Reading | None:
     """Read a request. With an `owner`, one that is not theirs does not exist."""
     rows = await db.fetch(_GET, request_id, owner, conn=conn)
-    return Reading(_request(rows[0]), *rows[0][-4:]) if rows else None
+    return Reading(_request(db, rows[0]), *rows[0][-4:]) if rows else None
 
 
 async def lock(db: Database, request_id: str, owner: str, conn: Connection) -> Reading | None:
@@ -149,14 +149,14 @@ async def pending(
     async with db.transaction() as conn:
         await conn.execute(PLAN_AFRESH)
         rows = await db.fetch(_PENDING, user, owner, after, most, conn=conn)
-    return [_request(row) for row in rows]
+    return [_request(db, row) for row in rows]
 
 
 async def of_instance(
     db: Database, instance_id: str, after: str | None, most: int
 ) -> list[ApprovalRequest]:
     """List an instance's requests, oldest first."""
-    return [_request(row) for row in await db.fetch(_OF_INSTANCE, instance_id, after, most)]
+    return [_request(db, row) for row in await db.fetch(_OF_INSTANCE, instance_id, after, most)]
 
 
 async def open_of(db: Database, instance_id: str, conn: Connection) -> list[str]:
@@ -178,8 +178,8 @@ async def insert(db: Database, question: Question, conn: Connection) -> str:
         q.continue_on_rejection,
         payloads.encode([(stage.name, stage.rule, stage.quorum) for stage in q.stages]),
         q.excluded,
-        payloads.encode(q.title),
-        payloads.encode(q.data),
+        db.seal(payloads.encode(q.title)),
+        db.seal(payloads.encode(q.data)),
         [stage for stage, _ in seats],
         [approver.user for _, approver in seats],
         [approver.weight for _, approver in seats],
@@ -232,11 +232,17 @@ async def record(
 ) -> None:
     """Add to a request's trail."""
     key = (request.instance_id, request.id, request.owner or "")
-    what = (entry.at, entry.action, entry.stage, entry.user, payloads.encode(entry.comment))
+    what = (
+        entry.at,
+        entry.action,
+        entry.stage,
+        entry.user,
+        db.seal(payloads.encode(entry.comment)),
+    )
     await db.fetch(_RECORD, *key, *what, entry.approvers, conn=conn)
 
 
-def _request(row: Row) -> ApprovalRequest:
+def _request(db: Database, row: Row) -> ApprovalRequest:
     stages = [
         ApprovalStage(name, rule, None if quorum is None else Decimal(quorum), [])
         for name, rule, quorum in payloads.decode(row["stages"])
@@ -244,7 +250,7 @@ def _request(row: Row) -> ApprovalRequest:
     for stage, user, weight, approved, _ in row["approvers"]:
         stages[stage - 1].approvers.append(Approver(user, weight, approved))
     trail = [
-        AuditEntry(at, AuditAction(action), stage, user, payloads.decode(comment), asked)
+        AuditEntry(at, AuditAction(action), stage, user, payloads.decode(db.unseal(comment)), asked)
         for at, action, stage, user, comment, asked in row["trail"]
     ]
     return ApprovalRequest(
@@ -255,8 +261,8 @@ def _request(row: Row) -> ApprovalRequest:
         owner=row["owner"] or None,
         subject=Subject.from_key(row["subject"]),
         started_by=row["started_by"],
-        title=payloads.decode(row["title"]),
-        data=payloads.decode(row["data"]),
+        title=payloads.decode(db.unseal(row["title"])),
+        data=payloads.decode(db.unseal(row["data"])),
         status=ApprovalStatus(row["status"]),
         created_at=row["created_at"],
         expires_at=row["expires_at"],

@@ -97,7 +97,7 @@ class Claim:
     requested: bool
     step_type: str
     checkpoints: dict[str, tuple[str, str]]
-    """For each phase, the scope that its latest was saved in and the encoded value."""
+    """For each phase, the scope that its latest was saved in and the value as stored."""
     now: datetime
     row: Row
 

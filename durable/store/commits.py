@@ -18,10 +18,11 @@ WITH fenced AS MATERIALIZED (
     FROM unnest(
         $1::uuid[], $2::bigint[], $3::integer[], $4::integer[], $5::text[], $6::text[],
         $7::boolean[], $8::text[], $9::integer[], $10::text[], $11::text[], $12::bigint[],
-        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[], $18::boolean[]
+        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[], $18::boolean[],
+        $19::integer[]
     ) WITH ORDINALITY AS b (
         id, epoch, seq, new_seq, events, node, waiting, move, mail, step_type, waits, consumed,
-        snapshot, status, failure_code, ending, notices, undoable, position)
+        snapshot, status, failure_code, ending, notices, undoable, ending_bytes, position)
     CROSS JOIN LATERAL (
         SELECT owner, mail FROM durable.queue
         WHERE instance_id = b.id AND epoch = b.epoch AND seq = b.seq
@@ -49,11 +50,11 @@ WITH fenced AS MATERIALIZED (
         status = f.status, node = f.node, failure_code = f.failure_code, ending = f.ending,
         undoable = f.undoable, last_seq = f.new_seq, ended_at = durable.now()
     FROM fenced f WHERE f.move = 'end' AND i.id = ANY(ARRAY[f.id])
-    RETURNING i.id, i.parent_id, i.fan_id, i.position, i.slot, f.status, f.ending
+    RETURNING i.id, i.parent_id, i.fan_id, i.position, i.slot, f.status, f.ending_bytes
 ), told AS (
     -- The 200 are for what surrounds the output, so that the count is never too high.
     INSERT INTO durable.fan_words (instance_id, fan_id, position, word, result_bytes)
-    SELECT parent_id, fan_id, position, status, greatest(octet_length(ending) - 200, 0)
+    SELECT parent_id, fan_id, position, status, greatest(ending_bytes - 200, 0)
     FROM ended WHERE fan_id IS NOT NULL
 ), vacated AS (
     INSERT INTO durable.admissions (instance_id, due_at, leaving, slot)
@@ -138,14 +139,15 @@ async def commit(
     order = sorted(range(len(commits)), key=plain.__getitem__)
     batch = [commits[index] for index in order]
     rich = batch[: plain.count(False)]
-    endings = [c.ending for c in rich]
+    endings, seal_all = [c.ending for c in rich], db.sealer.seal_all
+    encoded = [payloads.encode(e) if e else None for e in endings]
     ((now, positions, mails),) = await db.fetch(
         _COMMIT,
         [c.id for c in batch],
         [c.epoch for c in batch],
         [c.seq for c in batch],
         [c.new_seq for c in batch],
-        [c.events for c in batch],
+        seal_all([c.events for c in batch]),
         [c.node for c in batch],
         [c.waiting for c in rich],
         [None if c.move is Move.KEEP else c.move for c in rich],
@@ -153,12 +155,13 @@ async def commit(
         [c.step_type for c in rich],
         [None if c.waits is None else payloads.encode(c.waits) for c in rich],
         [c.consumed for c in rich],
-        [c.snapshot for c in rich],
+        seal_all([c.snapshot for c in rich]),
         [e and e.status for e in endings],
         [e and e.failure and e.failure.code for e in endings],
-        [e and payloads.encode(e) for e in endings],
-        [payloads.encode(c.notices) if c.notices else None for c in rich],
+        seal_all(encoded),
+        [_encode_notices(db, c.notices) if c.notices else None for c in rich],
         [c.undoable for c in rich],
+        [text and len(text) for text in encoded],
         conn=conn,
     )
     counters: list[int | None] = [None] * len(commits)
@@ -166,3 +169,7 @@ async def commit(
         for position, mail in zip(positions, mails, strict=True):
             counters[order[position - 1]] = mail
     return now, counters
+
+
+def _encode_notices(db: Database, notices: Sequence[Notice]) -> str:
+    return payloads.encode([Notice(notice.topic, db.seal(notice.payload)) for notice in notices])

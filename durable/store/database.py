@@ -12,6 +12,7 @@ import asyncpg
 from durable.errors import ConfigurationError, DatabaseUnavailable, SchemaMismatch
 from durable.store import drivers
 from durable.store.location import LOCAL, Location
+from durable.store.sealing import Codec, Sealer
 
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy
@@ -48,12 +49,15 @@ class Database:
         self,
         location: Location,
         *,
+        codec: Codec | None = None,
         size: int = 10,
         settings: str = OWN_STATEMENTS,
         timeout: float | None = None,
         connection_class: "type[asyncpg.Connection[Any]]" = asyncpg.Connection,
     ) -> None:
         self.location = location
+        self.sealer = Sealer(codec)
+        self.seal, self.unseal = self.sealer.seal, self.sealer.unseal
         self._size = size
         self._settings = settings
         self._timeout = timeout

@@ -222,7 +222,7 @@ async def emit(
         [event.subject and event.subject.key for event in events],
         [event.idempotency_key for event in events],
         [event.by for event in events],
-        [event.payload for event in events],
+        db.sealer.seal_all([event.payload for event in events]),
         key_owner,
         [event.subject.key for event in events if event.subject and event.owner_unknown],
         conn=conn,
@@ -251,7 +251,13 @@ async def signal(
     None if there is no such instance.
     """
     rows = await db.fetch(
-        _SIGNAL, instance_id, event.name, event.idempotency_key, trace, event.payload, conn=conn
+        _SIGNAL,
+        instance_id,
+        event.name,
+        event.idempotency_key,
+        trace,
+        db.seal(event.payload),
+        conn=conn,
     )
     return (rows[0][0], rows[0][1]) if rows else None
 
@@ -278,5 +284,5 @@ async def look(db: Database, looks: Sequence[Look]) -> tuple[datetime, list[list
     found: list[list[Candidate]] = [[] for _ in looks]
     for _, position, event_id, sent_at, payload in rows:
         if event_id is not None:
-            found[position - 1].append(Candidate(event_id, sent_at, payload))
+            found[position - 1].append(Candidate(event_id, sent_at, db.unseal(payload)))
     return rows[0][0], found

@@ -48,7 +48,7 @@ async def _of_tables(
             for row in rows:
                 *fields, _, _, _ = row.items()
                 yield {"record": export.record} | {
-                    name: payloads.decode(value)
+                    name: payloads.decode(db.unseal(value))
                     if name in export.json and value is not None
                     else to_jsonable_python(value)
                     for name, value in fields

@@ -93,12 +93,12 @@ WITH items AS MATERIALIZED (
 ), created AS (
     INSERT INTO durable.instances (
         id, version_id, created_at, priority, semantics, owner, key_owner, definition, started_by,
-        parent_id, root_id, depth, fan_id, position, trace, slot, origin, subject, codec, input,
+        parent_id, root_id, depth, fan_id, position, trace, slot, origin, subject, input,
         trigger)
     SELECT t.id, t.version_id, durable.now(), p.priority, {SEMANTICS}, t.child_owner, p.owner,
            t.definition, p.started_by, p.id, coalesce(p.root_id, p.id), p.depth + 1, t.fan_id,
            t.position, (SELECT trace FROM durable.fans WHERE id = t.fan_id), t.slot, t.origin,
-           t.subject, t.codec, t.input, t.trigger
+           t.subject, t.input, t.trigger
     FROM items t
     CROSS JOIN LATERAL (SELECT * FROM durable.instances WHERE id = t.instance_id OFFSET 0) p
     ORDER BY t.id
@@ -165,9 +165,9 @@ class Items:
     definition: str
     subject: str | None
     origin: str | None
-    inputs: Sequence[str]
-    triggers: Sequence[str]
-    slots: Sequence[str | None]
+    inputs: list[str]
+    triggers: list[str]
+    slots: list[str | None]
 
 
 async def open_fan(
@@ -187,7 +187,7 @@ async def open_fan(
     first = 0
     for items in groups:
         shared = items.version_id, items.owner, items.definition, items.subject, items.origin
-        each = items.inputs, items.triggers, items.slots
+        each = db.sealer.seal_all(items.inputs), db.sealer.seal_all(items.triggers), items.slots
         await db.fetch(_ADD_ITEMS, parent_id, fan_id, first, *shared, *each, conn=conn)
         first += len(items.inputs)
 
@@ -289,7 +289,7 @@ async def endings(
 ) -> list[tuple[int, str, Ending]]:
     """Return the position, id and ending of ended children; of the `completed` too, or not."""
     rows = await db.fetch(_ENDINGS, fan_id, positions.start, positions.stop - 1, completed)
-    return [(position, id, decode_ending(ending)) for position, id, ending in rows if ending]
+    return [(position, id, decode_ending(db, ending)) for position, id, ending in rows if ending]
 
 
 async def pass_up_consumptions(db: Database, stored: StoredFan) -> None:

@@ -54,12 +54,12 @@ def decode_origin(text: str | None) -> Origin | None:
     return None if text is None else _ORIGIN.validate_json(f"[{text}]")[0]
 
 
-def read_stored(row: Row) -> Stored:
+def read_stored(db: Database, row: Row) -> Stored:
     """Decode a row with `COLUMNS`."""
-    snapshot, tail = row["snapshot"], row["tail"]
+    snapshot, tail = db.unseal(row["snapshot"]), list(map(db.unseal, row["tail"]))
     events: list[Event] = []
     if snapshot is None:
-        input, trigger = payloads.decode(row["input"]), payloads.decode(row["trigger"])
+        input, trigger = (payloads.decode(db.unseal(row[c])) for c in ("input", "trigger"))
         about = row["owner"] or None, Subject.from_key(row["subject"]), row["started_by"]
         origin = decode_origin(row["origin"])
         at = row["created_at"]
@@ -88,4 +88,4 @@ async def load(
 ) -> Stored | None:
     """Read an instance from its snapshot on, or with `whole` from its first event."""
     rows = await db.fetch(_LOAD, instance_id, not whole, conn=conn)
-    return read_stored(rows[0]) if rows else None
+    return read_stored(db, rows[0]) if rows else None

@@ -131,12 +131,12 @@ async def search(db: Database, by: Search) -> list[InstanceSummary]:
 async def endings(db: Database, instance_ids: Sequence[str]) -> dict[str, Ending | None]:
     """Map each id that exists to its ending, which is None while it is live."""
     rows = await db.fetch(_ENDINGS, instance_ids)
-    return {id: ending and decode_ending(ending) for id, ending in rows}
+    return {id: ending and decode_ending(db, ending) for id, ending in rows}
 
 
-def decode_ending(text: str) -> Ending:
+def decode_ending(db: Database, text: str) -> Ending:
     """Read an instance's `ending` column."""
-    return _ENDING.validate_json(f"[{text}]")[0]
+    return _ENDING.validate_json(f"[{db.unseal(text)}]")[0]
 
 
 async def owner_of(db: Database, instance_id: str, conn: "Connection | None") -> str | None:

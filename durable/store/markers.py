@@ -111,9 +111,11 @@ async def once(
             if await _execute(db, conn, begin, fence) == "SELECT 0":
                 await _execute(db, conn, "ROLLBACK", fence)
                 (row,) = await db.fetch(_RESULT, fence.instance_id, scope, name, conn=conn)
-                return str(row[0])
+                return str(db.unseal(row[0]))
             result = await _apply(effect, conn, name)
-            finish = db.sql(_FINISH).format(f"{marker}, {_quote(result)}", conn.get_reset_query())
+            finish = db.sql(_FINISH).format(
+                f"{marker}, {_quote(db.seal(result))}", conn.get_reset_query()
+            )
             await _execute(db, conn, finish, fence)
         except asyncpg.InFailedSQLTransactionError as error:
             raise RolledBack(
@@ -161,7 +163,7 @@ def _quote(text: str) -> str:
 async def recall(db: Database, instance_id: str, scope: str, name: str) -> str | None:
     """Return the encoded result of a committed `once`."""
     rows = await db.fetch(_RESULT, instance_id, scope, name)
-    return rows[0][0] if rows else None
+    return db.unseal(rows[0][0]) if rows else None
 
 
 async def has_effects(db: Database, instance_id: str, scope: str) -> bool:
@@ -172,6 +174,6 @@ async def has_effects(db: Database, instance_id: str, scope: str) -> bool:
 async def save_checkpoint(db: Database, fence: Fence, phase: str, scope: str, value: str) -> None:
     """Replace the checkpoint of one of the instance's phases."""
     if not await db.fetch(
-        _CHECKPOINT, fence.instance_id, fence.epoch, fence.seq, phase, scope, value
+        _CHECKPOINT, fence.instance_id, fence.epoch, fence.seq, phase, scope, db.seal(value)
     ):
         raise fence.lost()

@@ -1,7 +1,7 @@
 """Messages that are written with a commit, and carried out after it at least once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from durable import payloads
@@ -70,13 +70,13 @@ def lifecycle_notice(event: str, node: str | None, data: Json) -> Notice:
 
 async def post(db: Database, instance_id: str, notice: Notice, conn: Connection) -> str:
     """Write a message in a transaction, and return its id."""
-    (row,) = await db.fetch(_POST, instance_id, notice.topic, notice.payload, conn=conn)
+    (row,) = await db.fetch(_POST, instance_id, notice.topic, db.seal(notice.payload), conn=conn)
     return str(row[0])
 
 
 async def announce(db: Database, instance_id: str, notice: Notice, conn: Connection) -> None:
     """Write a lifecycle event in a transaction, if any worker has ever listened to it."""
-    await db.fetch(_ANNOUNCE, instance_id, notice.topic, notice.payload, conn=conn)
+    await db.fetch(_ANNOUNCE, instance_id, notice.topic, db.seal(notice.payload), conn=conn)
 
 
 async def subscribe(db: Database, topics: Sequence[str]) -> None:
@@ -87,7 +87,7 @@ async def subscribe(db: Database, topics: Sequence[str]) -> None:
 async def take(db: Database, room: Mapping[str, int], most: int, seconds: float) -> list[Message]:
     """Take due messages, up to each topic's `room`. No one else is given them for `seconds`."""
     rows = await db.fetch(_TAKE, list(room), most, timedelta(seconds=seconds), list(room.values()))
-    return [Message(*row) for row in rows]
+    return [replace(Message(*row), payload=db.unseal(row["payload"])) for row in rows]
 
 
 async def postpone(db: Database, ids: Sequence[str], seconds: float, error: str | None) -> None:

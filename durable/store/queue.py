@@ -94,7 +94,7 @@ class Hold:
     seq: int
     mail: int
     cancellation: str | None
-    """An encoded `Cancellation`."""
+    """A `Cancellation`, as stored."""
     taken: bool
     """A worker holds it, or died holding it, so an attempt may be under way."""
     paused: bool
@@ -132,7 +132,7 @@ async def request_cancel(
     conn: "Connection | None" = None,
 ) -> int:
     """Store a cancel for those instances that are live, wake them, and count them."""
-    text = payloads.encode(cancellation)
+    text = db.seal(payloads.encode(cancellation))
     return len(await db.fetch(_REQUEST_CANCEL, instance_ids, text, conn=conn))
 
 
@@ -168,7 +168,7 @@ async def reopen(
     cancellation: Cancellation | None = None,
 ) -> dict[str, Hold]:
     """Make those instances live again that have ended. Their histories have yet to say so."""
-    text = cancellation and payloads.encode(cancellation)
+    text = cancellation and db.seal(payloads.encode(cancellation))
     return _by_id(await db.fetch(_REOPEN, instance_ids, text, conn=conn))
 
 

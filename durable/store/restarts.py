@@ -36,5 +36,5 @@ async def restart(
 ) -> bool:
     """Replace the history with a new start, and let go. False if the fence or the mail moved."""
     held = fence.instance_id, fence.epoch, fence.seq, mail
-    start = version_id, payloads.encode(origin), payloads.encode(input)
+    start = version_id, payloads.encode(origin), db.seal(payloads.encode(input))
     return bool(await db.fetch(_RESTART, *held, *start))

@@ -24,6 +24,11 @@ CREATE TABLE durable.schema_migrations (
 )
 """
 _APPLIED = "SELECT coalesce(max(number), 0) FROM durable.schema_migrations"
+_CODEC = "SELECT name FROM durable.codec"
+_REQUIRE_CODEC = """
+INSERT INTO durable.codec AS c (name) VALUES ($1) ON CONFLICT (sole) DO UPDATE SET name = c.name
+RETURNING name
+"""
 _RECORD = "INSERT INTO durable.schema_migrations (number) VALUES ($1)"
 
 
@@ -65,13 +70,21 @@ async def _migrate(db: Database, schema: str) -> list[int]:
 
 
 async def check_schema(db: Database) -> None:
-    """Raise `SchemaMismatch` unless the tables are the ones that this release expects."""
+    """Raise `SchemaMismatch` unless the tables are the ones that this release expects.
+
+    The first process that comes with a codec makes that a requirement for all.
+    """
     applied = await _applied(db, None)
     if applied < len(migrations()):
         raise SchemaMismatch(
             f'The schema "{db.location.schema}" is at version {applied}, and this release needs '
             f"{len(migrations())}. Run `durable migrate` or `await client.migrate()`."
         )
+    required = await db.fetch(_CODEC)
+    if db.sealer.codec and not required:
+        required = await db.fetch(_REQUIRE_CODEC, db.sealer.codec.name)
+    for (name,) in required:
+        db.sealer.require(name)
 
 
 async def _applied(db: Database, conn: "Connection | None") -> int:

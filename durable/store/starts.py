@@ -141,8 +141,8 @@ async def insert(
         [start.id for start in starts],
         [start.key for start in starts],
         [start.trace for start in starts],
-        [start.input for start in starts],
-        [start.trigger for start in starts],
+        db.sealer.seal_all([start.input for start in starts]),
+        db.sealer.seal_all([start.trigger for start in starts]),
         [start.subject for start in starts],
         [start.slot for start in starts],
         [start.by for start in starts],
@@ -156,7 +156,7 @@ async def find_by_key(
 ) -> Start | None:
     """Return the instance that was started with this key."""
     rows = await db.fetch(_BY_KEY, terms.key_owner, terms.definition, key, conn=conn)
-    return Start(*rows[0]) if rows else None
+    return Start(rows[0][0], db.unseal(rows[0][1]), *rows[0][2:]) if rows else None
 
 
 async def lineage(db: Database, instance_id: str, conn: Connection) -> tuple[str, int, int]:

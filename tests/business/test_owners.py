@@ -9,7 +9,7 @@ from durable.runtime import erasing
 from durable.store import owners
 from tests.support.dumps import dump, until_settled
 from tests.support.graphs import START, chain, graph, node, triggered
-from tests.support.waiting import failure_of, until, until_waiting
+from tests.support.waiting import until, until_waiting
 
 WAITS = chain(node("go", "wait", {"event": "go"}), output="went")
 BOTH = {"approvers": [{"kind": "user", "id": ["u1", "u2"]}], "rule": "unanimous"}
@@ -229,7 +229,7 @@ async def test_the_applications_instance_hears_that_its_child_was_erased(
     await until_settled(db)
     assert await client.owners.erase("acme") == 1
     await parent.resume()
-    assert (await failure_of(parent)).code == "child_cancelled"
+    assert await parent.result(30) == "cancelled"
 
 
 async def test_the_next_in_line_gets_the_slot_of_an_erased_instance(

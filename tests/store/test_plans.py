@@ -24,8 +24,8 @@ SELECT gen_random_uuid(), n, now(), 0, 1, '', 'd', '1', '{{}}' FROM generate_ser
 INSERT INTO queue (instance_id, priority, owner, step_type, ready_at)
 SELECT id, 0, '', CASE WHEN version_id % 4 = 0 THEN 'no.one' ELSE '' END,
        CASE WHEN version_id % 2 = 0 THEN now() END FROM instances;
-INSERT INTO history SELECT id, 1, NULL, '[]' FROM instances;
-INSERT INTO checkpoints SELECT id, 'run', 's', NULL, '1' FROM instances;
+INSERT INTO history SELECT id, 1, '[]' FROM instances;
+INSERT INTO checkpoints SELECT id, 'run', 's', '1' FROM instances;
 INSERT INTO waits
 SELECT id, now() + interval '1 day', 'timer', false, '', NULL, NULL FROM instances;
 INSERT INTO waits SELECT id, NULL, 'event', false, '', 'paid', 'c:' || version_id FROM instances;
@@ -60,7 +60,7 @@ async def flow_control(store, ids):
         await fans.start_items(store, [(fan, 0) for fan in taken], None, conn)
         await fans.live_children(store, 1, conn)
         await fans.undoable_children(store, 1, 9, None, 1, conn)
-        await fans.save(store, taken, ids, conn)
+        await fans.save(store, taken, [], conn)
         await admissions.take(store, 2, conn)
         await admissions.leave(store, ids, conn)
         await admissions.first_in_line(store, {"k": 2}, conn)

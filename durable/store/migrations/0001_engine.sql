@@ -7,9 +7,10 @@
 -- consumptions            which instance has taken which event
 -- markers, checkpoints    what ctx.once and ctx.progress recorded
 -- workers                 one lease for each process
+-- codec                   the name of the codec that payloads must go through, if there is one
 --
 -- An owner of '' is the whole application. Payloads are JSON kept as text, because jsonb refuses
--- \u0000 and rewrites numbers. `codec` names an encoding of a row's payloads; NULL is plain JSON.
+-- \u0000 and rewrites numbers. One that has been through a codec begins with "!".
 
 -- The one source of time for deadlines. Tests replace it to skip ahead.
 CREATE FUNCTION durable.now() RETURNS timestamptz
@@ -66,7 +67,6 @@ CREATE TABLE durable.instances (
     failure_code text,
     ending text,
     last_seq integer,
-    codec text,
     input text NOT NULL,
     trigger text NOT NULL,
     start_input text   -- what its start key was used with, once a restart has replaced the input
@@ -117,7 +117,6 @@ CREATE INDEX queue_held ON durable.queue (worker_id) WHERE worker_id IS NOT NULL
 CREATE TABLE durable.history (
     instance_id uuid NOT NULL,
     seq integer NOT NULL,
-    codec text,
     events text NOT NULL,
     PRIMARY KEY (instance_id, seq)
 );
@@ -125,7 +124,6 @@ CREATE TABLE durable.history (
 CREATE TABLE durable.snapshots (
     instance_id uuid PRIMARY KEY,
     seq integer NOT NULL,
-    codec text,
     state text NOT NULL
 );
 
@@ -155,7 +153,6 @@ CREATE TABLE durable.events (
     idempotency_key text COLLATE "C",
     sent_by text,
     trace text,
-    codec text,
     payload text NOT NULL
 );
 CREATE INDEX events_address ON durable.events (address, name, owner, sent_at, id)
@@ -182,7 +179,6 @@ CREATE TABLE durable.markers (
     instance_id uuid NOT NULL,
     scope text COLLATE "C" NOT NULL,
     name text COLLATE "C" NOT NULL,
-    codec text,
     result text NOT NULL,
     PRIMARY KEY (instance_id, scope, name)
 ) WITH (fillfactor = 90);
@@ -192,7 +188,6 @@ CREATE TABLE durable.checkpoints (
     instance_id uuid NOT NULL,
     phase text NOT NULL,
     scope text NOT NULL,
-    codec text,
     value text NOT NULL,
     PRIMARY KEY (instance_id, phase)
 );
@@ -204,6 +199,11 @@ CREATE TABLE durable.workers (
     lease interval NOT NULL,
     name text NOT NULL,
     step_types text[] NOT NULL
+);
+
+CREATE TABLE durable.codec (
+    sole boolean PRIMARY KEY DEFAULT true CHECK (sole),
+    name text NOT NULL
 );
 
 -- The two halves of ctx.once. They are functions so that each half, with its BEGIN or COMMIT,

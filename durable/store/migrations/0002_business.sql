@@ -15,7 +15,6 @@ CREATE TABLE durable.outbox (
     attempts integer NOT NULL DEFAULT 0,
     topic text COLLATE "C" NOT NULL,
     last_error text,
-    codec text,
     payload text NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
 CREATE INDEX outbox_due ON durable.outbox (topic, due_at);

@@ -17,7 +17,6 @@ CREATE TABLE durable.approvals (
     node text NOT NULL,
     stages text NOT NULL,                      -- JSON: each stage's name, rule and quorum
     excluded text[] NOT NULL,
-    codec text,
     title text NOT NULL,
     data text NOT NULL
 );
@@ -48,7 +47,6 @@ CREATE TABLE durable.approval_trail (
     action text NOT NULL,
     user_id text,
     approvers text[] NOT NULL,
-    codec text,
     comment text NOT NULL,
     PRIMARY KEY (instance_id, request_id, number)
 );

@@ -25,7 +25,6 @@ CREATE TABLE durable.fan_items (
     subject text,
     slot text,
     origin text,
-    codec text,
     input text NOT NULL,
     trigger text NOT NULL,
     PRIMARY KEY (instance_id, fan_id, position)

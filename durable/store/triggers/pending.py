@@ -5,8 +5,9 @@ The fence is deleting it: whoever does that creates its instances, in the same t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from durable.store.database import Connection, Database
 
@@ -168,10 +169,15 @@ async def take(
             row[3],
             row[4],
             Pending(*row[5:14]),
-            Emitted(*row[14:]) if row[14] else None,
+            _emitted(db, row[14:]) if row[14] else None,
         )
         for row in await db.fetch(_TAKE, lanes, most, most_bytes, hold)
     ]
+
+
+def _emitted(db: Database, columns: Sequence[Any]) -> Emitted:
+    event = Emitted(*columns)
+    return replace(event, payload=db.unseal(event.payload))
 
 
 async def routes(db: Database, pairs: set[tuple[str, str]]) -> dict[tuple[str, str], list[Route]]:
