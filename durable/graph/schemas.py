@@ -70,7 +70,7 @@ class Known:
     def kinds(self) -> frozenset[str] | None:
         """Return the JSON types of the data when it is not null, or None if they are unknown."""
         kinds: set[str] = set()
-        for option in self._alternatives():
+        for option in self.alternatives():
             if (types := _types(option)) is None:
                 return None
             kinds.update("number" if name == "integer" else name for name in types)
@@ -78,17 +78,17 @@ class Known:
 
     def keys(self) -> list[str]:
         """Return the names of the properties that are listed."""
-        return [key for option in self._alternatives() for key in option.get("properties", ())]
+        return [key for option in self.alternatives() for key in option.get("properties", ())]
 
     def child(self, key: str) -> "Known | None":
         """Return what is under `key`, or None if nothing can be."""
-        found = [schema for option in self._alternatives() for schema in self._under(option, key)]
+        found = [schema for option in self.alternatives() for schema in self._under(option, key)]
         if not found:
             return None
         return replace(self, schema=found[0] if len(found) == 1 else {"anyOf": found})
 
     def _not_null(self) -> list[dict[str, Json]]:
-        return [option for option in self._alternatives() if option.get("type") != "null"]
+        return [option for option in self.alternatives() if option.get("type") != "null"]
 
     def _under(self, option: dict[str, Json], key: str) -> list[Json]:
         types = _types(option) or ["object", "array"]
@@ -106,7 +106,8 @@ class Known:
                 found.append(option.get("additionalProperties", is_open))
         return [schema for schema in found if schema is not False]
 
-    def _alternatives(self) -> list[dict[str, Json]]:
+    def alternatives(self) -> list[dict[str, Json]]:
+        """Return the schemas, one of which the data fits, with unions and `$ref`s undone."""
         pending, options = [self.schema], list[dict[str, Json]]()
         for _ in range(_MOST_ALTERNATIVES):
             schema = pending.pop()

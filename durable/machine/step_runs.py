@@ -54,7 +54,7 @@ _INTERRUPTIONS = {
 
 def step_runs(program: Program, history: Iterable[events.Event]) -> list[StepRun]:
     """List the attempts in the order that they ran, pure nodes included."""
-    reader = _Reader(program)
+    reader = StepReader(program)
     for event in history:
         reader.read(event)
     if reader.state.stage is Stage.ATTEMPTING:
@@ -62,7 +62,9 @@ def step_runs(program: Program, history: Iterable[events.Event]) -> list[StepRun
     return reader.runs
 
 
-class _Reader:
+class StepReader:
+    """Applies events to its own interpreter, and keeps `runs` up to date."""
+
     def __init__(self, program: Program) -> None:
         self.state = State()
         self.interpreter = Interpreter(program, self.state, self._witness)

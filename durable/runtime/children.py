@@ -38,9 +38,9 @@ class LiveChildren:
 
     async def start(self, db: Connection, config: StartWorkflowConfig) -> str:
         starter, terms = self._engine.starter, await self._terms(db, config.definition)
-        with _refusals():
+        with refusals():
             version = await starter.current(terms.owner, config.definition, db)
-            subject = _subject(config, self._run.state.subject, version.subject_type)
+            subject = subject_of_child(config, self._run.state.subject, version.subject_type)
             input = payloads.to_payload(config.input, "input")
             (child,) = await starter.start(terms, [input], subject=subject, conn=db)
         return child
@@ -50,7 +50,7 @@ class LiveChildren:
 
     async def open(self, db: Connection, scope: str, fan: Fan, broods: Sequence[Brood]) -> None:
         engine, terms = self._engine, await self._terms(db, "")
-        with _refusals():
+        with refusals():
             groups = [await self._items(db, terms, brood) for brood in broods]
         host, trace = engine.id if engine.lingers else None, tracing.current_context()
         await fans.open_fan(
@@ -74,9 +74,7 @@ class LiveChildren:
     async def _terms(self, db: Connection, definition: str) -> Terms:
         run, owner = self._run, self._run.state.owner or ""
         root_id, depth, priority = await starts.lineage(self._engine.db, run.id, db)
-        if depth >= limits.NESTED_INSTANCES:
-            message = f"Instances are nested {depth} deep here, which is the limit."
-            raise Fail(FailureCode.DEPTH_EXCEEDED, message)
+        check_depth(depth)
         parent = Parent(run.id, root_id, depth + 1)
         return Terms(owner, owner, definition, priority, run.state.by, parent=parent)
 
@@ -97,7 +95,7 @@ class LiveChildren:
         else:
             name = brood.definition
             version = await starter.current(terms.owner, name, db)
-            subject = _subject(brood.started_by, state.subject, version.subject_type)
+            subject = subject_of_child(brood.started_by, state.subject, version.subject_type)
             terms = replace(terms, definition=name)
             if subject and subject != state.subject:
                 terms = await starter.with_subject_owner(terms, subject, db)
@@ -115,8 +113,16 @@ class LiveChildren:
         )
 
 
+def check_depth(depth: int) -> None:
+    """Fail the step if an instance at this depth can have no children."""
+    if depth >= limits.NESTED_INSTANCES:
+        message = f"Instances are nested {depth} deep here, which is the limit."
+        raise Fail(FailureCode.DEPTH_EXCEEDED, message)
+
+
 @contextmanager
-def _refusals() -> Iterator[None]:
+def refusals() -> Iterator[None]:
+    """Turn the refusal of a start into the failure of the step that asked for it."""
     try:
         yield
     except UnknownDefinition as error:
@@ -127,9 +133,10 @@ def _refusals() -> Iterator[None]:
         raise Fail(FailureCode.START_REFUSED, str(error)) from None
 
 
-def _subject(
+def subject_of_child(
     config: StartWorkflowConfig | None, own: Subject | None, wanted: str | None
 ) -> Subject | None:
+    """Return the subject of a child whose definition has the subject type `wanted`."""
     if config and isinstance(config.subject, SubjectById):
         subject = Subject(wanted or "", config.subject.id)
         payloads.check_name(subject.key, "The subject")

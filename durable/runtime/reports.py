@@ -3,6 +3,7 @@
 import logging
 import random
 import traceback
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from enum import Enum
 from typing import Any
@@ -75,6 +76,7 @@ def of_error(
     state: State,
     began: datetime,
     now: datetime,
+    jitter: Callable[[], float] = random.random,
 ) -> events.StepFailed:
     """This always succeeds, whatever the error holds."""
     error = _verdict(error)
@@ -90,7 +92,7 @@ def of_error(
         after, counts = None, True
         stack = payloads.storable("".join(traceback.format_exception(error)))
     if after is None:
-        after = policy.delay(state.work.failures + 1 if state.work else 1, random.random())
+        after = policy.delay(state.work.failures + 1 if state.work else 1, jitter())
     backoff = events.Backoff(policy, now + timedelta(seconds=min(after, _LONGEST_BACKOFF)), counts)
     return events.StepFailed(now, state.node, began, failure, backoff, stack)
 

@@ -186,7 +186,7 @@ class Starter:
             for index, input in enumerate(inputs):
                 which = f" with inputs[{index}]" if len(inputs) > 1 else ""
                 version.check_input(input)
-                data = _by_hand(version, input, now) if now else {}
+                data = by_hand(version, input, now) if now else {}
                 slot = None
                 if now:
                     owner, lend = terms.owner or None, self._lend(conn)
@@ -253,7 +253,7 @@ async def slot_for(version: Compiled, source: FactSource, input: Json, trigger: 
     return Slot.of(terms, source.owner or "", version.definition, value).text
 
 
-def _by_hand(version: Compiled, input: Json, now: datetime) -> Json:
+def by_hand(version: Compiled, input: Json, now: datetime) -> Json:
     """Make up the trigger data of a definition that is started by a call, whatever its trigger."""
     match version.trigger:
         case EventTrigger(event=event):

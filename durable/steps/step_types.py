@@ -98,6 +98,7 @@ class StepType(Generic[P, R]):
         self.on_resume: Function | None = None
         self.on_cancel: Function | None = None
         self.on_reassign: Function | None = None
+        self.on_simulate: Function | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = self.handler.call(*args, **kwargs)
@@ -130,6 +131,15 @@ class StepType(Generic[P, R]):
         `users` are the ids that the action's `to` resolved to. The step goes on waiting.
         """
         self.on_reassign = Function(function, ("ctx", "config", "users"), self.handler)
+        return function
+
+    def simulate(self, function: Hook) -> Hook:
+        """Register `(ctx, config)`, which answers for this step in a dry run. It has no effects.
+
+        It returns or raises what the handler would. To return a `Wait`, it takes `signal` too:
+        that is None at first, and it is called again with the signal when the wait fires.
+        """
+        self.on_simulate = Function(function, ("ctx", "config", "signal"), self.handler)
         return function
 
     def shape(self) -> StepShape:

@@ -87,9 +87,14 @@ async def _children_undone(ctx: Context, signal: Signal) -> Wait | None:
     if stored.unheard or stored.fan.stage is not FanStage.SETTLED:
         return Wait(event=fans.SETTLED, state=ctx.attempt)
     for child, _ in await _undoable(ctx, stored):
-        message = f"Its child {child} could not be compensated."
-        raise Fail(FailureCode.COMPENSATION_FAILED, message, {"instance": child})
+        raise not_undone(child)
     return None
+
+
+def not_undone(child: str) -> Fail:
+    """Return the failure of a visit whose child still has something to compensate."""
+    message = f"Its child {child} could not be compensated."
+    return Fail(FailureCode.COMPENSATION_FAILED, message, {"instance": child})
 
 
 async def _find(ctx: Context) -> StoredFan | None:

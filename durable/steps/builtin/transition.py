@@ -23,7 +23,7 @@ class _Denied(Exception):
 async def transition(ctx: Context, config: TransitionConfig) -> Done:
     """Move the subject to another state, exactly once, if its state and the guard allow."""
     assert ctx.subject is not None
-    subject, lifecycle = ctx.subject, _lifecycle(ctx, ctx.subject.type, config)
+    subject, lifecycle = ctx.subject, lifecycle_for(ctx, ctx.subject.type, config)
     subject_type, move = lifecycle.subject_type, lifecycle.transitions[config.transition]
 
     async def make(db: Connection) -> None:
@@ -44,7 +44,8 @@ async def transition(ctx: Context, config: TransitionConfig) -> Done:
     return Done("transitioned", {"transition": config.transition})
 
 
-def _lifecycle(ctx: Context, subject_type: str, config: TransitionConfig) -> Lifecycle:
+def lifecycle_for(ctx: Context, subject_type: str, config: TransitionConfig) -> Lifecycle:
+    """Return the one lifecycle that has the transition, or fail the attempt."""
     usable = [
         lifecycle
         for name, lifecycle in ctx.app.registry.lifecycles.items()
