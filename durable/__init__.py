@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from durable.client.description import WaitingFor as WaitingFor
     from durable.client.drafting import Draft as Draft
     from durable.client.instance import Instance as Instance
+    from durable.client.overview import Overview as Overview
     from durable.client.publishing import Version as Version
     from durable.client.searching import Page as Page
     from durable.client.sync import SyncClient as SyncClient
@@ -84,6 +85,11 @@ if TYPE_CHECKING:
     from durable.store.approval_requests import Decision as Decision
     from durable.store.definitions import DefinitionSummary as DefinitionSummary
     from durable.store.instances import InstanceSummary as InstanceSummary
+    from durable.store.overview import Bucket as Bucket
+    from durable.store.overview import Cause as Cause
+    from durable.store.overview import Lane as Lane
+    from durable.store.overview import LiveCounts as LiveCounts
+    from durable.store.overview import WorkerSummary as WorkerSummary
     from durable.store.sealing import Codec as Codec
     from durable.store.triggers.hooks import Hook as Hook
     from durable.store.triggers.schedules import Schedule as Schedule
@@ -100,7 +106,9 @@ _HOMES = {
     "Approver": "durable.graph.tally",
     "AuditAction": "durable.store.approval_requests",
     "AuditEntry": "durable.store.approval_requests",
+    "Bucket": "durable.store.overview",
     "Calendar": "durable.graph.calendars",
+    "Cause": "durable.store.overview",
     "Client": "durable.client.client",
     "Codec": "durable.store.sealing",
     "CodecError": "durable.errors",
@@ -133,15 +141,18 @@ _HOMES = {
     "InvalidGraph": "durable.errors",
     "InvalidInput": "durable.errors",
     "InvalidSignature": "durable.errors",
+    "Lane": "durable.store.overview",
     "LeaseLost": "durable.errors",
     "LifecycleEvent": "durable.steps.announcements",
     "LimitExceeded": "durable.errors",
     "Listen": "durable.steps.results",
+    "LiveCounts": "durable.store.overview",
     "NodeCounts": "durable.store.versions",
     "NotAllowed": "durable.errors",
     "NotAnApprover": "durable.errors",
     "NotRetryable": "durable.errors",
     "Notification": "durable.steps.notifications",
+    "Overview": "durable.client.overview",
     "Page": "durable.client.searching",
     "Rate": "durable.steps.quotas",
     "ReplayMismatch": "durable.errors",
@@ -171,6 +182,7 @@ _HOMES = {
     "VersionSummary": "durable.store.versions",
     "Wait": "durable.steps.results",
     "WaitingFor": "durable.client.description",
+    "WorkerSummary": "durable.store.overview",
     "public_holidays": "durable.bridges.holidays",
     "replay": "durable.machine.replay",
     "validate": "durable.client.validating",

@@ -21,6 +21,7 @@ from durable.client.definitions import Definitions
 from durable.client.hooks import Webhooks
 from durable.client.inline import Inline, inline_engine
 from durable.client.instance import Instance, check_instance_id
+from durable.client.overview import Overview, survey
 from durable.client.owners import Owners
 from durable.client.publishing import Publisher, Version
 from durable.client.session import Session
@@ -290,6 +291,10 @@ class Client:
         """List the active schedules with their next and last slots, the soonest first."""
         return await armed(await self._session.ready(), self._owner)
 
+    async def overview(self, window: DurationLike = "24h") -> Overview:
+        """Return the throughput and failures of the last `window`, the backlog and the workers."""
+        return await survey(await self._session.ready(), self._owner, window)
+
     def instance(self, id: str) -> Instance:
         """Return the handle of an instance, without asking the database."""
         return Instance(self._session, check_instance_id(id), self._owner)
@@ -304,10 +309,18 @@ class Client:
         failure_code: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        idempotency_key: str | None = None,
+        version: int | None = None,
+        node: str | None = None,
+        matching: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> searching.Page[InstanceSummary]:
-        """Search instances, newest first. `since` and `until` bound the time they started."""
+        """Search instances, newest first. `since` and `until` bound the time they started.
+
+        `node` is where one stands or ended. `matching` is for a search box: it takes an id, a
+        start's key, a subject ("order:42", "order 42" or "42"), or a correlation that is awaited.
+        """
         return await searching.search(
             await self._session.ready(),
             definition=definition,
@@ -318,6 +331,10 @@ class Client:
             failure_code=failure_code,
             since=since,
             until=until,
+            idempotency_key=idempotency_key,
+            version=version,
+            node=node,
+            matching=matching,
             limit=limit,
             cursor=cursor,
         )

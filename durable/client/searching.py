@@ -52,6 +52,10 @@ async def search(
     until: datetime | None,
     limit: int,
     cursor: str | None,
+    idempotency_key: str | None = None,
+    version: int | None = None,
+    node: str | None = None,
+    matching: str | None = None,
 ) -> Page[InstanceSummary]:
     """Check the filters and fetch one page."""
     if status is not None and status not in list(Status):
@@ -63,6 +67,10 @@ async def search(
     for name, instant in (("since", since), ("until", until)):
         if instant is not None and not (isinstance(instant, datetime) and instant.tzinfo):
             raise InvalidInput(f"{name} must be a datetime with a time zone, not {instant!r}.")
+    if version is not None and (type(version) is not int or not 0 < version < 2**31):
+        raise InvalidInput(f"version must be a whole number from 1, not {version!r:.60}.")
+    if version and definition is None:
+        raise InvalidInput("A version's number belongs to one definition, so give that too.")
 
     by = Search(
         definition=payloads.check_id(definition, "definition"),
@@ -75,6 +83,10 @@ async def search(
         parent_id=parent_id,
         before_id=check_cursor(cursor),
         most=limit + 1,
+        start_key=payloads.check_id(idempotency_key, "idempotency_key"),
+        version=version,
+        node=payloads.check_id(node, "node"),
+        matching=payloads.check_id(matching, "matching"),
     )
     found = await instances.search(db, by)
     return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)

@@ -10,6 +10,7 @@ from durable.client.arguments import SubjectLike
 from durable.client.definitions import Definition, Side, VersionName
 from durable.client.description import Description
 from durable.client.drafting import Draft
+from durable.client.overview import Overview
 from durable.client.publishing import Version
 from durable.client.searching import Page
 from durable.client.syncing import SyncedFile
@@ -136,6 +137,7 @@ class SyncClient:
     @property
     def hooks(self) -> SyncWebhooks: ...
     def schedules(self) -> list[Schedule]: ...
+    def overview(self, window: DurationLike = "24h") -> Overview: ...
     def instance(self, id: str) -> SyncInstance: ...
     def instances(
         self,
@@ -147,6 +149,10 @@ class SyncClient:
         failure_code: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        idempotency_key: str | None = None,
+        version: int | None = None,
+        node: str | None = None,
+        matching: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> Page[InstanceSummary]: ...

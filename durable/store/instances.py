@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from uuid import UUID
 
 from pydantic import ConfigDict, TypeAdapter
 
 from durable.machine.records import Ending, Status, Subject
 from durable.store.database import Connection, Database, Row
 from durable.store.queue import PAUSED
+from durable.store.starts import first_id_at
 
 # Planned afresh for each call, which drops the filters that are not in use. Live instances are
 # found from the queue, since they may be few among millions that have ended.
@@ -25,6 +27,7 @@ WHERE ($1::text IS NULL OR i.definition = $1)
         WHEN 'waiting' THEN q.waiting AND NOT q.paused
         WHEN 'paused' THEN q.paused
         WHEN 'failed' THEN i.failure_code IS NOT NULL
+        WHEN 'cancelled' THEN i.stopped_at IS NOT NULL AND i.failure_code IS NULL
         ELSE i.status = $2 END)
   AND ($3::text IS NULL OR i.failure_code = $3)
   AND ($4::timestamptz IS NULL OR i.created_at >= $4)
@@ -33,7 +36,39 @@ WHERE ($1::text IS NULL OR i.definition = $1)
   AND ($7::text = '' OR i.owner = $7)
   AND ($8::uuid IS NULL OR i.parent_id = $8)
   AND ($9::uuid IS NULL OR {id} < $9)
+  AND ($11::text IS NULL OR i.start_key = $11)
+  AND ($12::integer IS NULL OR i.version_id = ANY(ARRAY(
+        SELECT v.id FROM durable.definitions d JOIN durable.versions v ON v.definition_id = d.id
+        WHERE v.number = $12 AND (d.key = $1 OR starts_with($1, d.key || '/')))))
+  AND ($13::text IS NULL OR coalesce(i.node, q.node) = $13)
+  AND ($14::uuid[] IS NULL OR {id} = ANY($14))
+  AND ($15::uuid IS NULL OR {id} >= $15)
+  AND ($16::uuid IS NULL OR {id} <= $16)
 ORDER BY {id} DESC LIMIT $10
+"""
+# The ids between which all that started within two times lie, however wrong a starter's clock was.
+_ASTRAY = "FROM durable.instances WHERE durable.astray(id, created_at)"
+_ID_RANGE = f"""
+SELECT least($3::uuid, (SELECT id {_ASTRAY} AND created_at >= $1 ORDER BY id LIMIT 1)),
+       greatest($4::uuid, (SELECT id {_ASTRAY} AND created_at < $2 ORDER BY id DESC LIMIT 1))
+"""
+_ASTRAY_SECONDS = 61
+# `types` hops along the index from each subject type to the next. ";" is what follows ":".
+_MATCHING = """
+WITH RECURSIVE types (name) AS (
+    SELECT split_part(min(subject), ':', 1) FROM durable.instances
+    UNION ALL
+    SELECT (SELECT split_part(min(subject), ':', 1) FROM durable.instances
+            WHERE subject >= name || ';')
+    FROM types WHERE name IS NOT NULL
+)
+SELECT array_agg(id) FROM (
+    SELECT id FROM durable.instances WHERE id = $2
+    UNION SELECT id FROM durable.instances WHERE start_key = $1
+    UNION SELECT instance_id FROM durable.waits WHERE address = 'c:' || $1
+    UNION SELECT id FROM durable.instances WHERE subject = ANY(
+        ARRAY(SELECT name || ':' || $1 FROM types) || ARRAY[$1, regexp_replace($1, ' +', ':')])
+) found
 """
 _SEARCH_ALL = _SEARCH.format(
     source="""durable.instances i LEFT JOIN LATERAL (
@@ -50,6 +85,8 @@ PLAN_AFRESH = """
 SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off
 """
+PLAN_FREELY = "SET LOCAL enable_seqscan = on; SET LOCAL enable_sort = on"
+"""After `PLAN_AFRESH`, for statements that sort a bounded number of rows, or read a whole table."""
 _ENDINGS = "SELECT id::text, ending FROM durable.instances WHERE id = ANY($1::uuid[])"
 _STANDING = f"""
 WITH live AS (SELECT * FROM durable.workers WHERE renewed_at + lease > clock_timestamp())
@@ -97,6 +134,10 @@ class Search:
     parent_id: str | None
     before_id: str | None
     most: int
+    start_key: str | None = None
+    version: int | None = None
+    node: str | None = None
+    matching: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +165,9 @@ async def search(db: Database, by: Search) -> list[InstanceSummary]:
     statement = _SEARCH_LIVE if by.status in _LIVE else _SEARCH_ALL
     async with db.transaction() as conn:
         await conn.execute(PLAN_AFRESH)
-        rows = await db.fetch(statement, *filters, *whose, by.before_id, by.most, conn=conn)
+        ids = await _matching(db, by.matching, conn), *await _id_range(db, by, conn)
+        finer = by.start_key, by.version, by.node, *ids
+        rows = await db.fetch(statement, *filters, *whose, by.before_id, by.most, *finer, conn=conn)
     return [_summary(row) for row in rows]
 
 
@@ -154,6 +197,24 @@ async def standing(db: Database, instance_id: str) -> Standing | None:
 async def set_traces(db: Database, traces: Sequence[tuple[str, str]]) -> None:
     """Store the trace context of instances that were started without one."""
     await db.fetch(_SET_TRACE, [id for id, _ in traces], [trace for _, trace in traces])
+
+
+async def _matching(db: Database, text: str | None, conn: Connection) -> list[UUID] | None:
+    if text is None:
+        return None
+    try:
+        id = UUID(text)
+    except ValueError:
+        id = None
+    return (await db.fetch(_MATCHING, text, id, conn=conn))[0][0] or []
+
+
+async def _id_range(db: Database, by: Search, conn: Connection) -> Sequence[UUID | None]:
+    if not (by.since or by.until):
+        return None, None
+    lowest = by.since and first_id_at(by.since, -_ASTRAY_SECONDS)
+    highest = by.until and first_id_at(by.until, _ASTRAY_SECONDS)
+    return tuple((await db.fetch(_ID_RANGE, by.since, by.until, lowest, highest, conn=conn))[0])
 
 
 def _summary(row: Row) -> InstanceSummary:

@@ -4,7 +4,8 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from uuid import UUID
 
 from durable import payloads
 from durable.machine.events import SEMANTICS
@@ -113,6 +114,17 @@ def new_instance_id() -> str:
     variant = "89ab"[int(noise[0], 16) % 4]
     fraction = nanoseconds * 4096 // 1_000_000
     return f"{clock[:8]}-{clock[8:]}-7{fraction:03x}-{variant}{noise[1:4]}-{noise[4:]}"
+
+
+def first_id_at(instant: datetime, shift: float = 0) -> UUID:
+    """Return the id that sorts before all that are made from `shift` seconds after an instant."""
+    milliseconds = round((instant.timestamp() + shift) * 1000)
+    return UUID(int=min(max(milliseconds, 0), 2**48 - 1) << 80)
+
+
+def time_of(id: str) -> datetime:
+    """Return when an id was made."""
+    return datetime.fromtimestamp((UUID(id).int >> 80) / 1000, UTC)
 
 
 async def insert(

@@ -7,7 +7,7 @@ read the same, and no row of the victim's may change. A new call needs an entry 
 import inspect
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
 from uuid import uuid4
@@ -68,6 +68,12 @@ async def runs(me, flow, input=None):
     return await me.run("own", input)
 
 
+async def timeless_overview(me):
+    seen = await me.overview()
+    counted = [bucket for bucket in seen.throughput if bucket.started or bucket.completed]
+    return replace(seen, now=None, throughput=counted)
+
+
 # `me` is a client confined to an owner that has nothing yet, and `it` the `Things` to reach for.
 # "shared" and "total" are the application's definitions, and the second is about an invoice.
 CALLS = {
@@ -110,7 +116,12 @@ CALLS = {
         lambda me, it: me.instances(status="waiting", definition=it.key),
         lambda me, it: me.instances(subject=it.subject),
         lambda me, it: me.instances(parent=it.completed),
+        lambda me, it: me.instances(idempotency_key=it.used_key),
+        lambda me, it: me.instances(matching=it.failed),
+        lambda me, it: me.instances(matching=it.invoice),
+        lambda me, it: me.instances(matching=it.correlation),
     ],
+    "overview": lambda me, it: timeless_overview(me),
     "Instance.result": lambda me, it: me.instance(it.completed).result(),
     "Instance.describe": lambda me, it: me.instance(it.waiting).describe(),
     "Instance.steps": lambda me, it: me.instance(it.waiting).steps(),

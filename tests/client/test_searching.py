@@ -1,6 +1,9 @@
 from datetime import timedelta
 
-from durable import App, Fail
+import pytest
+from pydantic import BaseModel
+
+from durable import App, Fail, InvalidInput
 from tests.support.graphs import chain, node
 from tests.support.waiting import failure_of, until, until_waiting
 
@@ -62,3 +65,62 @@ async def test_a_description_says_why_an_instance_is_not_moving(app, client, sta
     await instance.signal("e")
     await instance.result(30)
     assert (await instance.describe()).why is None
+
+
+class Record(BaseModel):
+    id: str
+
+
+async def load(db, id):
+    return Record(id=id)
+
+
+async def found(client, **filters):
+    return [client.instance(each.id) for each in await client.instances(**filters)]
+
+
+async def test_one_text_finds_an_id_a_key_a_subject_or_a_correlation(app, client, launch):
+    awaiting = await launch(chain(node("w", "wait", {"event": "e", "correlation": 4711})))
+    await until_waiting(awaiting)
+    keyed = await client.start("flow", idempotency_key="checkout-9")
+    await keyed.terminate()
+    about = {}
+    for type in ("order", "order2", "parcel"):
+        app.subject(type, Record, load=load)
+        await client.publish(type, chain(node("s", "set")), subject_type=type)
+        about[type] = await client.start(type, subject=(type, 4711))
+
+    assert await found(client, idempotency_key="checkout-9") == [keyed]
+    for text, expected in [
+        (keyed.id.upper(), [keyed]),
+        ("checkout-9", [keyed]),
+        ("order:4711", [about["order"]]),
+        ("parcel 4711", [about["parcel"]]),
+        ("4711", [*reversed(about.values()), awaiting]),
+        ("471", []),
+    ]:
+        assert await found(client, matching=text) == expected, text
+    assert await found(client, matching="4711", definition="flow") == [awaiting]
+
+
+async def test_instances_are_found_by_version_and_node(client, launch):
+    old = await launch(chain(node("first", "wait", {"event": "e"})))
+    new = await launch(chain(node("second", "wait", {"event": "e"})))
+    for instance in (old, new):
+        await until_waiting(instance)
+    await old.terminate()
+    assert await found(client, definition="flow", version=1) == [old]
+    assert await found(client, node="first") == [old]
+    assert await found(client, definition="flow", version=2, node="second") == [new]
+    with pytest.raises(InvalidInput, match="belongs to one definition"):
+        await client.instances(version=1)
+
+
+@pytest.mark.parametrize("days", [-3, 3])
+async def test_a_search_by_time_finds_starts_from_a_wrong_clock(client, skip_time, days):
+    await client.publish("flow", chain(node("s", "set")))
+    await client.start("flow")
+    await skip_time(timedelta(days=days))
+    astray = await client.start("flow")
+    at, second = (await astray.describe()).started_at, timedelta(seconds=1)
+    assert await found(client, since=at - second, until=at + second) == [astray]

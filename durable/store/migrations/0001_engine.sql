@@ -76,7 +76,7 @@ CREATE UNIQUE INDEX instances_start_key ON durable.instances (start_key, definit
 CREATE INDEX instances_definition ON durable.instances (definition, id);
 CREATE INDEX instances_subject ON durable.instances (subject, id) WHERE subject IS NOT NULL;
 CREATE INDEX instances_owner ON durable.instances (owner, id) WHERE owner <> '';
-CREATE INDEX instances_parent ON durable.instances (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX instances_parent ON durable.instances (parent_id, id) WHERE parent_id IS NOT NULL;
 CREATE INDEX instances_fan ON durable.instances (fan_id, position) WHERE fan_id IS NOT NULL;
 CREATE INDEX instances_failed ON durable.instances (id) WHERE failure_code IS NOT NULL;
 

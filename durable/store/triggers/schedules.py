@@ -61,6 +61,7 @@ SELECT d.key, nullif(s.owner, ''), s.timetable, s.timezone, s.next_slot, s.last_
        s.cut_short, {_PAUSED}, s.last_error
 FROM durable.schedules s JOIN durable.definitions d ON d.id = s.definition_id
 WHERE s.next_slot IS NOT NULL AND $1::text IN ('', s.owner) ORDER BY s.next_slot, d.key, s.owner
+LIMIT $2
 """
 
 
@@ -124,6 +125,6 @@ async def save(db: Database, positions: Sequence[Position]) -> None:
     )
 
 
-async def armed(db: Database, owner: str) -> list[Schedule]:
+async def armed(db: Database, owner: str, most: int | None = None) -> list[Schedule]:
     """List an owner's schedules, or with "" everyone's, the soonest first."""
-    return [Schedule(*row) for row in await db.fetch(_LIST, owner)]
+    return [Schedule(*row) for row in await db.fetch(_LIST, owner, most)]
