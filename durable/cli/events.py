@@ -62,6 +62,7 @@ async def signal(
     *,
     payload: JsonText = None,
     idempotency_key: IdempotencyKey = None,
+    by: By = None,
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
 ) -> None:
@@ -69,7 +70,7 @@ async def signal(
     value = read_json(payload, "--payload")
     async with target.connect() as client:
         instance = client.instance(id)
-        await instance.signal(event, value, idempotency_key=idempotency_key)
+        await instance.signal(event, value, idempotency_key=idempotency_key, by=by)
     if as_json:
         terminal.say_json({"id": instance.id, "event": event})
     else:

@@ -115,14 +115,14 @@ class Client:
         return await schema.migrate(self._session.on_this_loop())
 
     async def publish(
-        self, key: str, graph: GraphLike, *, subject_type: str | None = None
+        self, key: str, graph: GraphLike, *, subject_type: str | None = None, by: str | None = None
     ) -> Version:
         """Validate a graph and make it the definition's current version.
 
         An unchanged graph makes no new version. Live instances stay on the one they started
-        with. Raises `InvalidGraph`, with every finding.
+        with. `by` is the id of the user who publishes. Raises `InvalidGraph`, with every finding.
         """
-        return await self._publisher().publish(key, graph, subject_type)
+        return await self._publisher().publish(key, graph, subject_type, by)
 
     async def start(
         self,

@@ -1,6 +1,6 @@
 """`client.definitions`: reading, comparing, retiring and exporting definitions."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
@@ -53,7 +53,9 @@ class Definitions(Drafting):
         """List a definition's draft and versions, newest first."""
         stored = await self._find(key)
         seen = stored.summary.has_draft
-        return await versions.of_definition(self._session.db, stored.id, with_draft=seen)
+        found = await versions.of_definition(self._session.db, stored.id, with_draft=seen)
+        own = (stored.summary.owner or "") == self._owner
+        return found if own else [replace(version, published_by=None) for version in found]
 
     async def retire(self, key: str) -> bool:
         """Stop all new starts. Live instances finish. False if it was retired already.

@@ -165,7 +165,9 @@ class Drafting:
         """Return all that keeps the draft from being published, its open flags included."""
         return await self._findings(key, await self._draft(await self._find(key), None), None)
 
-    async def publish(self, key: str, *, checksum: str | None = None) -> Version:
+    async def publish(
+        self, key: str, *, checksum: str | None = None, by: str | None = None
+    ) -> Version:
         """Validate the draft and make it the current version. Raises `InvalidGraph`.
 
         With `checksum`, it raises `DefinitionConflict` if the draft is no longer that one.
@@ -177,7 +179,7 @@ class Drafting:
             if findings := await self._findings(key, draft, conn):
                 raise InvalidGraph(findings)
             version = await self._publisher.make_current(
-                stored, draft.graph, draft.subject_type, conn
+                stored, draft.graph, draft.subject_type, by, conn
             )
             await drafts.delete(self._session.db, stored.id, conn)
         return version

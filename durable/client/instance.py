@@ -110,14 +110,15 @@ class Instance:
         payload: object = None,
         *,
         idempotency_key: str | None = None,
+        by: str | None = None,
         conn: "Connection | None" = None,
     ) -> None:
         """Send an event to this instance alone. It is kept until a wait for its name takes it.
 
-        Raises `InstanceEnded` if it is too late. With `conn`, the signal is sent if and when the
-        caller's transaction commits.
+        Raises `InstanceEnded` if it is too late. `by` is the sender's id, for the history. With
+        `conn`, the signal is sent if and when the caller's transaction commits.
         """
-        checked = outgoing(event, payload, None, idempotency_key)
+        checked = outgoing(event, payload, None, idempotency_key, by=by)
         db = await self._ready(conn)
         answer = await events.signal(db, self.id, checked, tracing.current_context(), conn)
         if answer is None:

@@ -46,30 +46,40 @@ class Publisher:
     app: App | None
     owner: str
 
-    async def publish(self, key: str, graph: GraphLike, subject_type: str | None) -> Version:
+    async def publish(
+        self, key: str, graph: GraphLike, subject_type: str | None, by: str | None = None
+    ) -> Version:
         """Validate a graph and make it current."""
         heading = check_heading(key, subject_type=subject_type)
         startable = await self.startable() | {key: subject_type}
         self.check_source(graph)
         document = validate(graph, self.app, subject_type=subject_type, definitions=startable)
-        return await self.store(heading, document)
+        return await self.store(heading, document, by)
 
-    async def store(self, heading: Heading, graph: dict[str, Json]) -> Version:
+    async def store(
+        self, heading: Heading, graph: dict[str, Json], by: str | None = None
+    ) -> Version:
         """Make a valid graph current, adding its definition if need be."""
         db = await self.session.ready()
         async with db.transaction() as conn:
             stored = await definitions.lock_or_add(db, self.owner, heading, conn)
-            return await self.make_current(stored, graph, heading.subject_type, conn)
+            return await self.make_current(stored, graph, heading.subject_type, by, conn)
 
     async def make_current(
-        self, locked: Stored, graph: dict[str, Json], subject_type: str | None, conn: Connection
+        self,
+        locked: Stored,
+        graph: dict[str, Json],
+        subject_type: str | None,
+        by: str | None,
+        conn: Connection,
     ) -> Version:
         """Add a version to a definition, unless its current one is the same."""
         db, was, digest = self.session.db, locked.summary, checksum(graph)
+        by = payloads.check_id(by, "by")
         retired = was.status == "retired"
         if was.version and (locked.checksum, was.subject_type) == (digest, subject_type):
             return Version(was.key, was.version, digest, created=False, retired=retired)
-        number = await definitions.add_version(db, locked.id, graph, digest, subject_type, conn)
+        number = await definitions.add_version(db, locked.id, graph, digest, subject_type, by, conn)
         await rearm(db, conn, locked.id)
         return Version(was.key, number, digest, created=True, retired=retired)
 

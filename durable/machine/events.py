@@ -122,7 +122,7 @@ class StepIsolated:
 
 @dataclass(frozen=True, slots=True)
 class Signalled:
-    """A wait or a backoff ended. `event_id` names the stored event that this consumed."""
+    """A wait or a backoff ended. `event_id` names the event that it took, and `by` its sender."""
 
     at: datetime
     node: str
@@ -130,6 +130,7 @@ class Signalled:
     key: str | None = None
     payload: Json = None
     event_id: int | None = None
+    by: str | None = None
     type: Literal["signalled"] = "signalled"
 
 

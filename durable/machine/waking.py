@@ -18,6 +18,7 @@ class Match:
     event_id: int
     sent_at: datetime
     payload: Json
+    by: str | None = None
 
 
 def alarms(state: State) -> tuple[Alarm, ...]:
@@ -51,7 +52,7 @@ def wake(
     ends = (a for a in sleep.alarms if a.kind in (SignalKind.TIMER, SignalKind.TIMEOUT))
     if oldest and all(oldest.sent_at <= end.due_at for end in ends):
         return events.Signalled(
-            now, node, SignalKind.EVENT, oldest.key, oldest.payload, oldest.event_id
+            now, node, SignalKind.EVENT, oldest.key, oldest.payload, oldest.event_id, oldest.by
         )
     if met is not None:
         return events.Signalled(now, node, SignalKind.CONDITION, payload=met)

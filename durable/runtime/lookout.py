@@ -60,7 +60,9 @@ class Lookout:
             for event in page:
                 payload = payloads.decode(event.payload)
                 if accepts is None or accepts(_with_trigger(state, payload)):
-                    return complete_at, Match(listener.key, event.id, event.sent_at, payload)
+                    return complete_at, Match(
+                        listener.key, event.id, event.sent_at, payload, event.by
+                    )
             if len(page) < most:
                 return complete_at, None
             after = page[-1].sent_at, page[-1].id

@@ -48,8 +48,9 @@ WITH superseded AS (
     UPDATE durable.versions SET status = 'superseded'
     WHERE definition_id = $1 AND status = 'published'
 ), added AS (
-    INSERT INTO durable.versions (definition_id, number, status, graph, checksum, subject_type)
-    SELECT $1, coalesce(max(number), 0) + 1, 'published', $2, $3, $4
+    INSERT INTO durable.versions (
+        definition_id, number, status, graph, checksum, subject_type, published_by)
+    SELECT $1, coalesce(max(number), 0) + 1, 'published', $2, $3, $4, $5
     FROM durable.versions WHERE definition_id = $1
     RETURNING id, number
 ), current AS (
@@ -137,11 +138,18 @@ async def set_status(db: Database, id: int, status: DefinitionStatus, conn: Conn
 
 
 async def add_version(
-    db: Database, id: int, graph: Json, checksum: str, subject_type: str | None, conn: Connection
+    db: Database,
+    id: int,
+    graph: Json,
+    checksum: str,
+    subject_type: str | None,
+    by: str | None,
+    conn: Connection,
 ) -> int:
     """Make a graph the current version of a locked definition, and return its number."""
     text = payloads.encode(graph)
-    number: int = (await db.fetch(_ADD_VERSION, id, text, checksum, subject_type, conn=conn))[0][0]
+    rows = await db.fetch(_ADD_VERSION, id, text, checksum, subject_type, by, conn=conn)
+    number: int = rows[0][0]
     return number
 
 

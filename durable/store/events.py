@@ -48,8 +48,8 @@ WITH target AS (
     SELECT id, status FROM durable.instances WHERE id = $1::text::uuid
 ), sent AS (
     INSERT INTO durable.events (
-        sent_at, instance_id, owner, name, address, idempotency_key, trace, payload)
-    SELECT durable.now(), id, '', $2::text, 'i:' || id, $3::text, $4::text, $5::text
+        sent_at, instance_id, owner, name, address, idempotency_key, trace, payload, sent_by)
+    SELECT durable.now(), id, '', $2::text, 'i:' || id, $3::text, $4::text, $5::text, $6::text
     FROM target WHERE status IS NULL
     {_ONCE_PER_KEY} RETURNING id
 ), duty AS (
@@ -123,7 +123,7 @@ _REDELIVER = "INSERT INTO durable.deliveries SELECT unnest($1::bigint[])"
 
 def _oldest(address: str) -> str:
     return f"""(
-        SELECT id, sent_at, payload FROM durable.events e
+        SELECT id, sent_at, payload, sent_by FROM durable.events e
         WHERE {address} AND name = l.event
           AND (sent_at, id) > (l.after_at, l.after_id)
           AND NOT EXISTS (
@@ -203,6 +203,7 @@ class Candidate:
     id: int
     sent_at: datetime
     payload: str
+    by: str | None
 
 
 async def emit(
@@ -257,6 +258,7 @@ async def signal(
         event.idempotency_key,
         trace,
         db.seal(event.payload),
+        event.by,
         conn=conn,
     )
     return (rows[0][0], rows[0][1]) if rows else None
@@ -282,7 +284,7 @@ async def look(db: Database, looks: Sequence[Look]) -> tuple[datetime, list[list
         [look.most for look in looks],
     )
     found: list[list[Candidate]] = [[] for _ in looks]
-    for _, position, event_id, sent_at, payload in rows:
+    for _, position, event_id, sent_at, payload, by in rows:
         if event_id is not None:
-            found[position - 1].append(Candidate(event_id, sent_at, db.unseal(payload)))
+            found[position - 1].append(Candidate(event_id, sent_at, db.unseal(payload), by))
     return rows[0][0], found

@@ -10,11 +10,11 @@ from durable.machine.program import Program
 from durable.store.database import Database
 
 _LIST = """
-SELECT number, status, checksum, subject_type, created_at FROM durable.versions
+SELECT number, status, checksum, subject_type, created_at, published_by FROM durable.versions
 WHERE definition_id = $1
 UNION ALL
 SELECT (SELECT coalesce(max(number), 0) + 1 FROM durable.versions WHERE definition_id = $1),
-       'draft', checksum, subject_type, saved_at
+       'draft', checksum, subject_type, saved_at, NULL
 FROM durable.drafts WHERE definition_id = $1 AND $2
 ORDER BY number DESC
 """
@@ -45,6 +45,7 @@ class VersionSummary:
     checksum: str
     subject_type: str | None
     saved_at: datetime
+    published_by: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -342,3 +342,13 @@ async def test_the_overlay_keeps_an_inline_graphs_nodes_apart(client, launch):
     await until(all_waiting)
     counts = await client.definitions.overlay("flow")
     assert counts == {"go": NodeCounts(waiting=1), "go.go": NodeCounts(waiting=2)}
+
+
+async def test_a_version_names_its_publisher_but_not_to_other_owners(client):
+    await client.publish("flow", chain(output=1), by="u1")
+    await client.definitions.save_draft("flow", chain(output=2))
+    await client.definitions.publish("flow", by="u2")
+
+    assert [v.published_by for v in await client.definitions.versions("flow")] == ["u2", "u1"]
+    borrowed = await client.for_owner("acme").definitions.versions("flow")
+    assert [v.published_by for v in borrowed] == [None, None]

@@ -148,3 +148,15 @@ async def test_an_event_that_commits_after_a_newer_one_is_still_heard(client, db
         await client.emit("e", "quick", correlation="k")
         await until_waiting(instance, "b")
     assert await instance.result(30) == ["quick", "slow"]
+
+
+async def test_the_history_names_who_sent_each_event(client, start, start_worker):
+    instance = await start(hearing(wait("a"), wait("b"), wait("c")))
+    await instance.signal("e", by="u1")
+    await client.emit("e", correlation="k", by="u2")
+    await instance.signal("e")
+    await start_worker()
+    await instance.result(30)
+
+    history = await instance.history()
+    assert [event.by for event in history if event.type == "signalled"] == ["u1", "u2", None]

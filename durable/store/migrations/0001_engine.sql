@@ -34,6 +34,7 @@ CREATE TABLE durable.versions (
     subject_type text,
     graph text NOT NULL,
     checksum text NOT NULL,
+    published_by text,
     created_at timestamptz NOT NULL DEFAULT durable.now(),
     UNIQUE (definition_id, number)
 );
