@@ -1,9 +1,7 @@
 """The arguments that several commands share."""
 
-import json
 import re
 import sys
-from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,6 +10,7 @@ from cyclopts import Parameter
 
 from durable import limits
 from durable.errors import InvalidInput, LimitExceeded
+from durable.json_text import parse_json
 from durable.payloads import Json
 from durable.steps.app import App
 from durable_worker.loading import load_app
@@ -76,31 +75,11 @@ def read_json(argument: str | None, option: str) -> Json:
     """Return the value of JSON text, of `@FILE`, or with `-` of stdin."""
     if argument is None:
         return None
-    inline = argument != "-" and not argument.startswith("@")
-    what = option if inline else f"{option} {argument}"
-    content = argument if inline else _load(argument, what)
-    try:
-        return json.loads(content, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        rest = error.doc[error.pos : error.pos + 20].partition("\n")[0]
-        found = f"found {rest!r}" if rest else "the text ends"
-        remedy = (
-            f"Write it as in {option} '{{\"id\": 1}}', or name a file as {option} @FILE."
-            if inline
-            else "JSON is one value, with double quotes, no comments and no trailing commas."
-        )
-        raise InvalidInput(
-            f"{what} is not JSON: line {error.lineno}, column {error.colno}: "
-            f"{error.msg.removesuffix(' at')}, but {found}. {remedy}"
-        ) from None
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{what} is not Unicode text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise LimitExceeded(
-            f"{what} is nested deeper than the limit of {limits.PAYLOAD_DEPTH} levels."
-        ) from None
-    except ValueError as error:
-        raise InvalidInput(f"{what} cannot be used: {error}") from None
+    if argument != "-" and not argument.startswith("@"):
+        remedy = f"Write it as in {option} '{{\"id\": 1}}', or name a file as {option} @FILE."
+        return parse_json(argument, option, remedy)
+    what = f"{option} {argument}"
+    return parse_json(_load(argument, what), what)
 
 
 def _load(argument: str, what: str) -> bytes:
@@ -119,11 +98,3 @@ def _load(argument: str, what: str) -> bytes:
             f"{limits.PAYLOAD_BYTES:,}. Keep large data elsewhere and pass its key."
         )
     return content
-
-
-def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    merged = dict(pairs)
-    if len(merged) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f'the key "{key:.60}" is a duplicate. Keep one of the two.')
-    return merged

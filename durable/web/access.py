@@ -5,6 +5,7 @@ that it refuses. A route then asks for `caller: CurrentCaller` and `client: Conf
 """
 
 import inspect
+import logging
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, TypeAlias
@@ -19,6 +20,8 @@ from durable import payloads
 from durable.client.client import Client
 from durable.errors import ConfigurationError, InvalidInput
 from durable.web.problems import Refusal, answer
+
+log = logging.getLogger("durable.web")
 
 _CALLER, _CLIENT = "durable.caller", "durable.client"
 
@@ -77,10 +80,10 @@ class Gate:
     async def _admit(self, request: Request) -> Caller:
         caller = await self._identify(request)
         if request.method not in ("GET", "HEAD"):
-            if not caller.may_write:
-                raise Refusal(403, "read_only", f'"{caller.user}" may read, but change nothing.')
+            _check_writer(caller)
             if request.headers.get("origin") not in self.trusted_origins:
                 _check_site(request.headers)
+            log.info("%r asks for %s %s", caller.user, request.method, request.scope["path"])
         return caller
 
     async def _identify(self, request: Request) -> Caller:
@@ -99,6 +102,11 @@ class Gate:
                 f"authenticate must return a Caller or None, not a {type(found).__name__}."
             )
         return found
+
+
+def _check_writer(caller: Caller) -> None:
+    if not caller.may_write:
+        raise Refusal(403, "read_only", f'This is for writers, and "{caller.user}" may only read.')
 
 
 def _check_site(headers: Headers) -> None:
@@ -136,3 +144,11 @@ async def confined_client(request: Request) -> Client:
 
 CurrentCaller: TypeAlias = Annotated[Caller, Depends(current_caller)]
 ConfinedClient: TypeAlias = Annotated[Client, Depends(confined_client)]
+
+
+async def _writers_only(caller: CurrentCaller) -> None:
+    _check_writer(caller)
+
+
+WRITERS_ONLY = Depends(_writers_only)
+"""For a GET whose answer would let a reader make changes."""

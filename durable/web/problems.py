@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
@@ -13,9 +13,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from durable import errors, payloads
-from durable.errors import DurableError, Finding, InvalidGraph
+from durable.errors import DurableError, Finding, InstanceFailed, InvalidGraph
+from durable.machine.records import Failure
 
-log = logging.getLogger("durable")
+log = logging.getLogger("durable.web")
 
 # An error takes the status of its nearest base. Any other is one that the state of things refuses.
 _STATUSES: dict[type, int] = {
@@ -35,12 +36,16 @@ _MOST_MISTAKES = 5
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Why a request was refused. Programs go by `code`. Only an invalid graph has `findings`."""
+    """Why a request was refused. Programs go by `code`.
+
+    `findings` are for `invalid_graph`, and `failure` is for `instance_failed`.
+    """
 
     status: int
     code: str
     message: str
     findings: list[Finding] = field(default_factory=list)
+    failure: Failure | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +72,12 @@ def problem_of(error: Exception) -> Problem:
         log.error("A request could not be answered.", exc_info=error)
         # Its own message may name hosts, users and files, which are no business of a tenant's.
         message = "The server could not answer. Its log has the cause."
-    findings = error.findings if isinstance(error, InvalidGraph) else []
-    return Problem(status, code, payloads.storable(message), findings)
+    problem = Problem(status, code, payloads.storable(message))
+    if isinstance(error, InvalidGraph):
+        return replace(problem, findings=error.findings)
+    if isinstance(error, InstanceFailed):
+        return replace(problem, failure=Failure(error.code, error.message, error.details))
+    return problem
 
 
 async def answer(request: Request, error: Exception) -> Response:
@@ -92,6 +101,10 @@ def _describe(error: Exception) -> tuple[int, str, str]:
             return 422, "invalid_input", " ".join(mistakes)
         case Refusal():
             return error.status_code, error.code, error.detail
+        case HTTPException(status_code=404, detail="Not Found"):
+            return 404, "not_found", "Nothing is at this address. /api/v1/openapi.json lists them."
+        case HTTPException(status_code=405):
+            return 405, "method_not_allowed", "Read with GET, and make changes with POST."
         case HTTPException():
             return error.status_code, HTTPStatus(error.status_code).name.lower(), str(error.detail)
     return 500, "internal_error", ""

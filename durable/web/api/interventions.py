@@ -1,0 +1,58 @@
+"""Changing the course of an instance. Its history records the caller as `by`."""
+
+from durable.payloads import Json
+from durable.web.access import CurrentCaller
+from durable.web.api.instances import NamedInstance
+from durable.web.api.routing import section
+from durable.web.api.shapes import Body, Changed, IdempotencyKey
+
+router = section("interventions")
+
+
+class Signal(Body):
+    event: str
+    payload: Json = None
+
+
+class Cancellation(Body):
+    reason: str | None = None
+
+
+@router.post("/instances/{id}/signal", status_code=204)
+async def signal_instance(
+    instance: NamedInstance, caller: CurrentCaller, key: IdempotencyKey, body: Signal
+) -> None:
+    """Send an event to this instance alone. It is kept until a wait for its name takes it."""
+    await instance.signal(body.event, body.payload, idempotency_key=key, by=caller.user)
+
+
+@router.post("/instances/{id}/cancel")
+async def cancel_instance(
+    instance: NamedInstance, caller: CurrentCaller, body: Cancellation = Cancellation()
+) -> Changed:
+    """Have a worker interrupt the instance, clean up, compensate, and end it as cancelled."""
+    return Changed(changed=await instance.cancel(body.reason, by=caller.user))
+
+
+@router.post("/instances/{id}/terminate")
+async def terminate_instance(instance: NamedInstance, caller: CurrentCaller) -> Changed:
+    """End the instance at once, with no clean-up and no compensation."""
+    return Changed(changed=await instance.terminate(by=caller.user))
+
+
+@router.post("/instances/{id}/retry", status_code=204)
+async def retry_instance(instance: NamedInstance, caller: CurrentCaller) -> None:
+    """Run the failed visit again, with a fresh retry budget."""
+    await instance.retry(by=caller.user)
+
+
+@router.post("/instances/{id}/pause")
+async def pause_instance(instance: NamedInstance, caller: CurrentCaller) -> Changed:
+    """Start no further step until it is resumed."""
+    return Changed(changed=await instance.pause(by=caller.user))
+
+
+@router.post("/instances/{id}/resume")
+async def resume_instance(instance: NamedInstance, caller: CurrentCaller) -> Changed:
+    """End a pause."""
+    return Changed(changed=await instance.resume(by=caller.user))
