@@ -127,12 +127,19 @@ class Starter:
         """Give instances that would have no owner their subject's."""
         if record := await self.load_subject(subject, terms.owner, conn):
             return replace(terms, owner=terms.owner or record.owner or "")
-        if not terms.owner and await definitions.is_overridden(self._db, terms.definition, conn):
-            raise InvalidInput(
-                f'Some owners have their own "{terms.definition}", and this client cannot load the '
-                f"{subject.type} to see whose it is. Start it through `client.for_owner(owner)`."
-            )
-        return terms
+        known = self._registry.subjects.get(subject.type)
+        if terms.owner or (known and not known.owner_field):
+            return terms
+        if await definitions.is_overridden(self._db, terms.definition, conn):
+            why = f'Some owners have their own "{terms.definition}"'
+        elif (await self.current("", terms.definition, conn)).program.concurrency:
+            why = f'Each owner has its own settings.concurrency in "{terms.definition}"'
+        else:
+            return terms
+        raise InvalidInput(
+            f"{why}, and this client cannot load the {subject.type} to see whose it is. "
+            "Give it the app, or start through `client.for_owner(owner)`."
+        )
 
     async def _insert(
         self,

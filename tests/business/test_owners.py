@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from durable import Client, DurableError, NotAllowed, UnknownInstance, limits
+from durable import DurableError, NotAllowed, UnknownInstance, limits
 from durable.runtime import erasing
 from durable.store import owners
 from tests.support.dumps import dump, until_settled
@@ -230,21 +230,6 @@ async def test_the_applications_instance_hears_that_its_child_was_erased(
     assert await client.owners.erase("acme") == 1
     await parent.resume()
     assert await parent.result(30) == "cancelled"
-
-
-async def test_the_next_in_line_gets_the_slot_of_an_erased_instance(
-    client, db, url, schema, invoices, start_worker
-):
-    one_at_a_time = WAITS | {"settings": {"concurrency": {"max": 1}}}
-    await client.publish("flow", one_at_a_time, subject_type="invoice")
-    await start_worker()
-    async with Client(url, schema=schema) as blind:  # It cannot tell whose a subject is.
-        holder = await blind.start("flow", subject=await invoices.add(tenant="acme"))
-        await until_waiting(holder, "go")
-        waiter = await blind.start("flow", subject=await invoices.add(tenant="other"))
-        await until_settled(db)
-        await client.owners.erase("acme")
-        await until_waiting(waiter, "go")
 
 
 @pytest.mark.parametrize("holding", ["a start", "queue", "approvals"])

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from durable import Fail, InvalidInput
+from durable import Client, Fail, InvalidInput
 from tests.support.graphs import chain, node, ref
 from tests.support.waiting import failure_of, until, until_cancelled, until_waiting
 
@@ -118,3 +118,12 @@ async def test_a_delayed_start_keeps_its_signals_and_its_whole_timeout(
 async def test_a_delay_needs_a_time_zone(client):
     with pytest.raises(InvalidInput, match="time zone"):
         await client.start("flow", delay=datetime(2030, 1, 1))  # noqa: DTZ001
+
+
+async def test_a_slot_is_never_given_out_before_its_owner_is_known(client, invoices, url, schema):
+    await client.publish("flow", chain(HEAR, concurrency={}), subject_type="invoice")
+    subject = await invoices.add(tenant="acme")
+    async with Client(url, schema=schema) as blind:
+        with pytest.raises(InvalidInput, match="for_owner"):
+            await blind.start("flow", subject=subject)
+        await blind.for_owner("acme").start("flow", subject=subject)

@@ -44,6 +44,7 @@ async def test_no_payload_reaches_a_table_bare(app, client, db, start_worker):
         node("keep", "t.keep", {"it": it}),
         node("ask", "approval", ask),
         node("each", "map", each),
+        output=ref("steps.each.output"),
     )
     flow["edges"][2]["outcome"] = "approved"
     flow["edges"].append({"from": "ask", "outcome": "rejected", "to": "each"})
