@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 # name has two lines: one here for type checkers, and one in the table below.
 if TYPE_CHECKING:
     from durable.bridges.holidays import public_holidays as public_holidays
+    from durable.client.bulk import BulkResult as BulkResult
+    from durable.client.bulk import Verdict as Verdict
     from durable.client.client import Client as Client
     from durable.client.definitions import Definition as Definition
     from durable.client.description import Description as Description
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from durable.errors import LimitExceeded as LimitExceeded
     from durable.errors import NotAllowed as NotAllowed
     from durable.errors import NotAnApprover as NotAnApprover
+    from durable.errors import NotForkable as NotForkable
     from durable.errors import NotRetryable as NotRetryable
     from durable.errors import ReplayMismatch as ReplayMismatch
     from durable.errors import ResultMismatch as ResultMismatch
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
     from durable.graph.retries import RetryPolicy as RetryPolicy
     from durable.graph.tally import ApprovalStage as ApprovalStage
     from durable.graph.tally import Approver as Approver
+    from durable.machine.exports import verify as verify
     from durable.machine.records import Failure as Failure
     from durable.machine.records import Signal as Signal
     from durable.machine.records import SignalKind as SignalKind
@@ -66,6 +70,7 @@ if TYPE_CHECKING:
     from durable.machine.replay import replay as replay
     from durable.machine.step_runs import StepRun as StepRun
     from durable.machine.step_runs import StepStatus as StepStatus
+    from durable.runtime.interventions import Upgrade as Upgrade
     from durable.runtime.triggers.webhooks import HookReceipt as HookReceipt
     from durable.steps.announcements import LifecycleEvent as LifecycleEvent
     from durable.steps.app import App as App
@@ -107,6 +112,7 @@ _HOMES = {
     "AuditAction": "durable.store.approval_requests",
     "AuditEntry": "durable.store.approval_requests",
     "Bucket": "durable.store.overview",
+    "BulkResult": "durable.client.bulk",
     "Calendar": "durable.graph.calendars",
     "Cause": "durable.store.overview",
     "Client": "durable.client.client",
@@ -150,6 +156,7 @@ _HOMES = {
     "NodeCounts": "durable.store.versions",
     "NotAllowed": "durable.errors",
     "NotAnApprover": "durable.errors",
+    "NotForkable": "durable.errors",
     "NotRetryable": "durable.errors",
     "Notification": "durable.steps.notifications",
     "Overview": "durable.client.overview",
@@ -178,6 +185,8 @@ _HOMES = {
     "UnknownInstance": "durable.errors",
     "UnknownSubject": "durable.errors",
     "UnknownVersion": "durable.errors",
+    "Upgrade": "durable.runtime.interventions",
+    "Verdict": "durable.client.bulk",
     "Version": "durable.client.publishing",
     "VersionSummary": "durable.store.versions",
     "Wait": "durable.steps.results",
@@ -186,6 +195,7 @@ _HOMES = {
     "public_holidays": "durable.bridges.holidays",
     "replay": "durable.machine.replay",
     "validate": "durable.client.validating",
+    "verify": "durable.machine.exports",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any misspelt name.

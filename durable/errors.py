@@ -151,6 +151,10 @@ class NotRetryable(DurableError):
     """The instance has no failed visit to run again."""
 
 
+class NotForkable(DurableError):
+    """The instance has made no such visit, or a fork there would inherit a compensated one."""
+
+
 class UnknownApproval(DurableError, LookupError):
     """No request for approval has this id, or none that this client's owner may see."""
 

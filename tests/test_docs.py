@@ -72,6 +72,14 @@ async def test_the_calls_on_definitions_run_as_they_are_written(client):
     assert await client.for_owner("globex").run("order", inline=True) == 2
 
 
+def test_the_fork_program_runs_as_it_is_written(url, schema):
+    program = programs("time-travel.md")[0].replace("app=app)", f'app=app, schema="{schema}")')
+    program = program.replace("Worker(app)", f'Worker(app, schema="{schema}")')
+    environment = os.environ | {"DURABLE_DATABASE_URL": url}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed == "charge\ninvalid_reference\nship to Graz\n"
+
+
 def test_the_registrations_for_effects_run_as_they_are_written(monkeypatch):
     monkeypatch.setenv("ERP_SECRET", "whsec_c2VjcmV0")
     names = {}

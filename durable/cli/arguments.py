@@ -3,6 +3,7 @@
 import re
 import sys
 from contextlib import redirect_stdout
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -71,6 +72,16 @@ def read_version(argument: str) -> int | Literal["draft"]:
     raise InvalidInput(f'A version is a number or "draft", not {argument!r:.60}.')
 
 
+def read_instant(argument: str, option: str) -> datetime:
+    """Read an ISO 8601 date or time. With no offset, it is in the zone that commands print."""
+    try:
+        return datetime.fromisoformat(argument).astimezone()
+    except (ValueError, OverflowError):
+        raise InvalidInput(
+            f"{option} is an instant such as 2031-05-01T09:00, not {argument!r:.60}."
+        ) from None
+
+
 def read_json(argument: str | None, option: str) -> Json:
     """Return the value of JSON text, of `@FILE`, or with `-` of stdin."""
     if argument is None:
@@ -79,22 +90,30 @@ def read_json(argument: str | None, option: str) -> Json:
         remedy = f"Write it as in {option} '{{\"id\": 1}}', or name a file as {option} @FILE."
         return parse_json(argument, option, remedy)
     what = f"{option} {argument}"
-    return parse_json(_load(argument, what), what)
-
-
-def _load(argument: str, what: str) -> bytes:
-    try:
-        if argument == "-":
-            content = sys.stdin.buffer.read(_FILE_BYTES + 1)
-        else:
-            with Path(argument[1:]).expanduser().open("rb") as file:
-                content = file.read(_FILE_BYTES + 1)
-    except (OSError, RuntimeError) as error:
-        cause = getattr(error, "strerror", error)
-        raise InvalidInput(f"{what} cannot be read: {cause}. Check the path.") from None
+    content = _load(None if argument == "-" else argument[1:], what, _FILE_BYTES)
     if len(content) > _FILE_BYTES:
         raise LimitExceeded(
             f"{what} is over {_FILE_BYTES:,} bytes; the limit for one payload is "
             f"{limits.PAYLOAD_BYTES:,}. Keep large data elsewhere and pass its key."
         )
-    return content
+    return parse_json(content, what)
+
+
+def read_document(path: str, most: int) -> Json:
+    """Return the value in a JSON file of up to `most` bytes, or with `-` in stdin."""
+    content = _load(None if path == "-" else path, "The file", most)
+    if len(content) > most:
+        raise LimitExceeded(f"The file is over the limit of {most:,} bytes.")
+    return parse_json(content, "The file")
+
+
+def _load(path: str | None, what: str, most: int) -> bytes:
+    """Read a file, or stdin, up to one byte past `most`."""
+    try:
+        if path is None:
+            return sys.stdin.buffer.read(most + 1)
+        with Path(path).expanduser().open("rb") as file:
+            return file.read(most + 1)
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InvalidInput(f"{what} cannot be read: {cause}. Check the path.") from None

@@ -31,7 +31,7 @@ async def follow(instance: Instance, timeout: float | None) -> Json:
     except asyncio.CancelledError:
         terminal.note(
             f"Instance {instance.id} is kept, and a worker can go on with it. "
-            f"To end it: durable cancel {instance.id} --terminate"
+            f"To end it: durable terminate {instance.id}"
         )
         raise
     finally:

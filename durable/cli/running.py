@@ -14,6 +14,7 @@ from durable.cli.arguments import (
     SubjectName,
     Timeout,
     read_app,
+    read_instant,
     read_json,
     read_subject,
 )
@@ -74,6 +75,7 @@ async def start(
     subject: SubjectName = None,
     by: By = None,
     priority: int = 0,
+    delay: str | None = None,
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
 ) -> None:
@@ -87,11 +89,20 @@ async def start(
         Wait for the end, and print the result as JSON instead. --timeout implies this.
     priority
         A higher one is claimed sooner.
+    delay
+        Run no step for this long, as in 90s or 2h, or before this instant, as in 2031-05-01T09:00.
     """
     value, seconds, about = read_json(input, "--input"), _seconds(timeout), read_subject(subject)
+    due = read_instant(delay, "--delay") if delay and delay[4:5] == "-" else delay
     async with target.connect() as client:
         instance = await client.start(
-            key, value, idempotency_key=idempotency_key, subject=about, by=by, priority=priority
+            key,
+            value,
+            idempotency_key=idempotency_key,
+            subject=about,
+            by=by,
+            priority=priority,
+            delay=due,
         )
         if wait or seconds is not None:
             terminal.note(f'Started "{key}" as instance {instance.id}')

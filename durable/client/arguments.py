@@ -10,6 +10,7 @@ from durable.errors import InvalidInput
 from durable.graph.calendars import Almanac
 from durable.graph.durations import parse_duration
 from durable.machine.records import Subject
+from durable.store.queue import Cancellation
 from durable.store.starts import Terms
 
 SubjectLike: TypeAlias = tuple[str, str | int | UUID]
@@ -34,6 +35,19 @@ def check_delay(delay: object, now: datetime) -> datetime | None:
     else:
         raise InvalidInput(f"delay must be a duration or a datetime with a time zone, not {delay}.")
     return due_at if due_at > now else None
+
+
+def check_cancellation(reason: object, by: object) -> Cancellation:
+    """Check why instances are cancelled, and by whom."""
+    why = None if reason is None else payloads.storable(str(reason))
+    return Cancellation(why, payloads.check_id(by, "by"))
+
+
+def check_number(number: object, what: str) -> int:
+    """Check the number of a version or a visit."""
+    if type(number) is not int or not 1 <= number < 2**31:
+        raise InvalidInput(f"{what} must be a whole number from 1, not {number!r:.60}.")
+    return number
 
 
 def check_subject(subject: object) -> Subject | None:

@@ -1,11 +1,11 @@
 """The client: publish graphs, start them, send them events and find them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from durable import payloads
 from durable.client import searching, sending
@@ -17,6 +17,7 @@ from durable.client.arguments import (
     check_subject,
     check_terms,
 )
+from durable.client.bulk import BulkResult, Filters, Selection, Verdict
 from durable.client.definitions import Definitions
 from durable.client.hooks import Webhooks
 from durable.client.inline import Inline, inline_engine
@@ -338,6 +339,38 @@ class Client:
             limit=limit,
             cursor=cursor,
         )
+
+    async def retry_many(self, *, by: str | None = None, **filters: Unpack[Filters]) -> BulkResult:
+        """Retry every failed instance that the filters of `instances` match. One is required.
+
+        As with the other calls by filter, one instance's refusal stops no other.
+        """
+        return await Selection(self._session, self._owner, filters).retry(by)
+
+    async def cancel_many(
+        self, reason: str | None = None, *, by: str | None = None, **filters: Unpack[Filters]
+    ) -> BulkResult:
+        """Cancel every live instance that the filters of `instances` match. One is required."""
+        return await Selection(self._session, self._owner, filters).cancel(reason, by)
+
+    async def upgrade_many(
+        self, to: int | Version, *, by: str | None = None, **filters: Unpack[Filters]
+    ) -> BulkResult:
+        """Upgrade every live instance of a `definition` that the filters of `instances` match.
+
+        `to` is the version to move to. The filter `version` is the one that they are on.
+        """
+        return await Selection(self._session, self._owner, filters).upgrade(to, by)
+
+    async def verify_many(
+        self, *, against: "GraphLike | None" = None, **filters: Unpack[Filters]
+    ) -> AsyncIterator[Verdict]:
+        """Yield what `verify` finds for each instance that the filters match, newest first.
+
+        With `against`, it takes the live instances of a `definition`, unless a `status` is given.
+        """
+        async for verdict in Selection(self._session, self._owner, filters).verify(against):
+            yield verdict
 
     def _publisher(self) -> Publisher:
         return Publisher(self._session, self.app, self._owner)

@@ -50,6 +50,7 @@ class Description:
     subject: Subject | None
     started_by: str | None
     parent_id: str | None
+    forked_from: str | None
     status: Status
     node: str
     input: Json
@@ -63,6 +64,8 @@ class Description:
     waiting_for: list[WaitingFor]
     why: str | None
     """Why a live instance is not moving. None while a worker runs it, and once it has ended."""
+    upgrade_refusal: str | None
+    """Why its latest upgrade, requested during an attempt, was refused after that attempt."""
 
 
 def describe(
@@ -81,6 +84,7 @@ def describe(
         subject=state.subject,
         started_by=state.by,
         parent_id=parent_id,
+        forked_from=state.origin.forked_from,
         status=status,
         node=state.node,
         input=state.input,
@@ -92,6 +96,7 @@ def describe(
         ended_at=standing.ended_at if ended else None,
         waiting_for=waiting_for,
         why=None if ended else _why(interpreter, standing, waiting_for),
+        upgrade_refusal=state.upgrade_refusal,
     )
 
 

@@ -6,7 +6,10 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from durable import payloads
+from durable.client import verifying
+from durable.client.arguments import check_cancellation, check_number
 from durable.client.description import Description, describe
+from durable.client.publishing import Version
 from durable.client.results import unknown_instance
 from durable.client.sending import outgoing
 from durable.client.session import Session
@@ -14,15 +17,20 @@ from durable.errors import (
     InstanceCancelled,
     InstanceEnded,
     InstanceFailed,
+    InvalidInput,
     ResultMismatch,
     ResultTimeout,
 )
 from durable.graph.durations import to_seconds
+from durable.graph.reading import GraphLike
+from durable.machine import exports
 from durable.machine.events import Event
 from durable.machine.records import Status
 from durable.machine.replay import fold
 from durable.machine.step_runs import StepRun, step_runs
+from durable.payloads import Json
 from durable.runtime import tracing
+from durable.runtime.interventions import Upgrade
 from durable.runtime.programs import Compiled
 from durable.steps.annotations import adapter_for, explain
 from durable.steps.results import DurationLike
@@ -98,11 +106,35 @@ class Instance:
     async def steps(self) -> list[StepRun]:
         """Return every attempt so far, in order, with its input, output, outcome and error."""
         version, stored = await self._load(whole=True)
-        return step_runs(version.program, stored.events)
+        first = await self._session.programs.first(version, stored.events)
+        return step_runs(first.program, stored.events)
 
     async def history(self) -> list[Event]:
         """Return the ordered record that `durable.replay` folds."""
         return (await self._load(whole=True))[1].events
+
+    async def graph(self) -> dict[str, Json]:
+        """Return the graph of the version that it runs now.
+
+        For a branch of a `map` or a `parallel`, that is the whole graph around its inline one.
+        """
+        graph: dict[str, Json] = payloads.copy((await self._load(whole=False))[0].graph)
+        return graph
+
+    async def export(self) -> dict[str, Json]:
+        """Return its history, graph and state as one JSON document, for `durable.verify`."""
+        await self._ready()
+        return exports.write_export((await verifying.read(self._session, self.id))[0])
+
+    async def verify(self, *, against: "GraphLike | None" = None) -> None:
+        """Check that its history replays to the state that is stored. Nothing is changed.
+
+        With `against`, a graph that need not be published, check as well that it could be upgraded
+        to that. Raises `ReplayMismatch`, which says where they part.
+        """
+        target = None if against is None else exports.read_target(against)
+        await self._ready()
+        await verifying.verify(self._session, self.id, target)
 
     async def signal(
         self,
@@ -135,8 +167,7 @@ class Instance:
         changes nothing, if the instance had already ended. Here and below, `by` is the id of the
         user who asked, for the history.
         """
-        why = None if reason is None else payloads.storable(str(reason))
-        asked = queue.Cancellation(why, payloads.check_id(by, "by"))
+        asked = check_cancellation(reason, by)
         return await self._done(await queue.request_cancel(await self._ready(), [self.id], asked))
 
     async def terminate(self, *, by: str | None = None) -> bool:
@@ -174,6 +205,58 @@ class Instance:
         failure = ending.failure if ending else None
         await self._session.interventions.retry(self.id, failure, payloads.check_id(by, "by"))
         await self._done(True)
+
+    async def fork(
+        self,
+        node: str,
+        *,
+        visit: int = 1,
+        version: int | Version | None = None,
+        by: str | None = None,
+    ) -> "Instance":
+        """Start a new instance that keeps the history before a visit, and runs on from there.
+
+        This one, live or ended, is not touched. The fork neither repeats nor compensates what it
+        inherits, and what it runs has new idempotency keys. Raises `NotForkable` if it would
+        inherit a compensated visit, and `ReplayMismatch` if what it keeps does not fit `version`.
+        """
+        place = payloads.check_name(node, "node"), check_number(visit, "visit")
+        await self._ready()
+        number = None if version is None else await self._number(version)
+        id = await self._session.forker.fork(self.id, *place, number, payloads.check_id(by, "by"))
+        if id is None:
+            raise unknown_instance(self.id)
+        for hint in (Hint.WORK, Hint.ADMISSIONS, Hint.OUTBOX):
+            self._session.hint(hint)
+        return Instance(self._session, id)
+
+    async def upgrade(self, version: int | Version, *, by: str | None = None) -> Upgrade:
+        """Move a live instance to another version, on which its whole history must replay.
+
+        Timers keep their deadlines, and a visit that has begun keeps its config. The answer is
+        "done", "unchanged", or "requested" if a worker holds it: then `describe()` shows the new
+        `version`, or an `upgrade_refusal`, once the running attempt has ended. Raises
+        `ReplayMismatch`, which says where they part, or `InstanceEnded`.
+        """
+        await self._ready()
+        return await self._upgrade(await self._number(version), payloads.check_id(by, "by"))
+
+    async def _upgrade(self, number: int, by: str | None, version_id: int | None = None) -> Upgrade:
+        answer = await self._session.interventions.upgrade(
+            self.id, number, by, version_id=version_id
+        )
+        await self._done(answer)
+        if answer is None:
+            raise InstanceEnded(f"Instance {self.id} has ended. Fork it onto that version instead.")
+        return answer
+
+    async def _number(self, version: int | Version) -> int:
+        if not isinstance(version, Version):
+            return check_number(version, "version")
+        own = (await self._load(whole=False))[0].definition
+        if version.key != own:
+            raise InvalidInput(f'Instance {self.id} runs "{own}", not "{version.key}".')
+        return version.number
 
     async def _set_paused(self, paused: bool, by: str | None) -> bool:
         await self._ready()

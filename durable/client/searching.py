@@ -56,6 +56,7 @@ async def search(
     version: int | None = None,
     node: str | None = None,
     matching: str | None = None,
+    only_live: bool = False,
 ) -> Page[InstanceSummary]:
     """Check the filters and fetch one page."""
     if status is not None and status not in list(Status):
@@ -87,6 +88,7 @@ async def search(
         version=version,
         node=payloads.check_id(node, "node"),
         matching=payloads.check_id(matching, "matching"),
+        only_live=only_live,
     )
     found = await instances.search(db, by)
     return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)

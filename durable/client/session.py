@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from durable.client.results import Results
 from durable.errors import ConfigurationError
+from durable.runtime.forking import Forker
 from durable.runtime.hosting import Hosted
 from durable.runtime.interventions import Interventions
 from durable.runtime.programs import Programs
@@ -36,6 +37,7 @@ class Session:
         self.programs = Programs(self.db)
         self.starter = Starter(self.db, self.programs, self.registry, self.hint)
         self.interventions = Interventions(self.db, self.programs)
+        self.forker = Forker(self.db, self.programs, self.registry)
         self.results = Results(self.db)
         self.inline: Hosted[Inline] | None = None
         self._hints = HintSender(self.db)

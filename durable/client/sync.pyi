@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from durable.client.approvals import UserId
 from durable.client.arguments import SubjectLike
+from durable.client.bulk import BulkResult, Filters, Verdict
 from durable.client.definitions import Definition, Side, VersionName
 from durable.client.description import Description
 from durable.client.drafting import Draft
@@ -20,6 +21,7 @@ from durable.graph.reading import GraphLike
 from durable.machine.events import Event
 from durable.machine.step_runs import StepRun
 from durable.payloads import Json
+from durable.runtime.interventions import Upgrade
 from durable.runtime.triggers.webhooks import HookReceipt
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
@@ -156,6 +158,16 @@ class SyncClient:
         limit: int = 100,
         cursor: str | None = None,
     ) -> Page[InstanceSummary]: ...
+    def retry_many(self, *, by: str | None = None, **filters: Unpack[Filters]) -> BulkResult: ...
+    def cancel_many(
+        self, reason: str | None = None, *, by: str | None = None, **filters: Unpack[Filters]
+    ) -> BulkResult: ...
+    def upgrade_many(
+        self, to: int | Version, *, by: str | None = None, **filters: Unpack[Filters]
+    ) -> BulkResult: ...
+    def verify_many(
+        self, *, against: GraphLike | None = None, **filters: Unpack[Filters]
+    ) -> Iterator[Verdict]: ...
 
 class SyncApprovals:
     def pending(
@@ -232,6 +244,9 @@ class SyncInstance:
     def describe(self) -> Description: ...
     def steps(self) -> list[StepRun]: ...
     def history(self) -> list[Event]: ...
+    def graph(self) -> dict[str, Json]: ...
+    def export(self) -> dict[str, Json]: ...
+    def verify(self, *, against: GraphLike | None = None) -> None: ...
     def signal(
         self,
         event: str,
@@ -246,6 +261,15 @@ class SyncInstance:
     def pause(self, *, by: str | None = None) -> bool: ...
     def resume(self, *, by: str | None = None) -> bool: ...
     def retry(self, *, by: str | None = None) -> None: ...
+    def fork(
+        self,
+        node: str,
+        *,
+        visit: int = 1,
+        version: int | Version | None = None,
+        by: str | None = None,
+    ) -> SyncInstance: ...
+    def upgrade(self, version: int | Version, *, by: str | None = None) -> Upgrade: ...
 
 class SyncWebhooks:
     def get(self, key: str) -> Hook: ...

@@ -243,6 +243,52 @@ class Resumed:
     type: Literal["resumed"] = "resumed"
 
 
+@dataclass(frozen=True, slots=True)
+class Forked:
+    """What came before is inherited from `original`. The instance's own life begins at this visit.
+
+    `graph` is that of `version`, given if what came before ran on another: `from_version`.
+    """
+
+    at: datetime
+    instance_id: str
+    original: str
+    node: str
+    visit: int
+    version: int
+    from_version: int
+    graph: Json = None
+    by: str | None = None
+    type: Literal["forked"] = "forked"
+
+
+@dataclass(frozen=True, slots=True)
+class Upgraded:
+    """The instance moved to `version`, whose `graph` the history so far also replays on.
+
+    A visit that had begun keeps its `config`, as it does its idempotency key.
+    """
+
+    at: datetime
+    version: int
+    from_version: int
+    graph: Json = None
+    config: Json = None
+    by: str | None = None
+    type: Literal["upgraded"] = "upgraded"
+
+
+@dataclass(frozen=True, slots=True)
+class UpgradeRefused:
+    """An upgrade that had to wait for an attempt to end no longer fitted when it did."""
+
+    at: datetime
+    version: int
+    reason: str
+    by: str | None = None
+    type: Literal["upgrade_refused"] = "upgrade_refused"
+
+
 Event: TypeAlias = (
     Started
     | FactRead
@@ -263,7 +309,23 @@ Event: TypeAlias = (
     | Recalled
     | Paused
     | Resumed
+    | Forked
+    | Upgraded
+    | UpgradeRefused
 )
+
+VisitEvent: TypeAlias = (
+    StepCompleted
+    | StepParked
+    | StepFailed
+    | StepInterrupted
+    | StepIsolated
+    | Signalled
+    | Escalated
+    | CleanedUp
+    | ChildrenUndoable
+)
+"""What happens within a visit that has begun."""
 
 _EVENTS: TypeAdapter[list[Event]] = TypeAdapter(
     list[Annotated[Event, Field(discriminator="type")]], config=ConfigDict(defer_build=True)

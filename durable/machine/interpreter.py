@@ -17,8 +17,10 @@ from outside. `command` says what that is. The stages, and the events that move 
     ENDING       ended                        -> ENDED
                  step_failed                  -> a restart was refused: the visit is abandoned
     ENDED        retried, recalled            -> where it stopped: see `reopening`
+    HALTED       forked                       -> the visit that was forked at: see `reopening`
     any live     cancel_requested, timed_out  -> the visit is abandoned
                  paused, resumed              -> the same stage, with no command while paused
+                 upgraded, upgrade_refused    -> the same stage: see `replay`
                  terminated                   -> ENDED
 
 A visit is abandoned when it fails for good or the instance stops under it. If its handler ever
@@ -27,7 +29,6 @@ that ends badly: see `compensating`. Any other pair of stage and event is a `Rep
 """
 
 from datetime import datetime
-from typing import TypeAlias
 
 from durable.errors import NotRetryable, ReplayMismatch
 from durable.graph.failures import FailureCode
@@ -52,18 +53,6 @@ KILLS_BEFORE_FAILURE = 2
 
 _EXECUTE, _EXECUTE_ALONE = Execute(), Execute(alone=True)
 _LIVE = frozenset(Stage) - {Stage.NEW, Stage.ENDED}
-
-_NodeEvent: TypeAlias = (
-    events.StepCompleted
-    | events.StepParked
-    | events.StepFailed
-    | events.StepInterrupted
-    | events.StepIsolated
-    | events.Signalled
-    | events.Escalated
-    | events.CleanedUp
-    | events.ChildrenUndoable
-)
 
 
 class Interpreter(Walk):
@@ -124,6 +113,15 @@ class Interpreter(Walk):
             case events.Recalled():
                 self._expect(event, Stage.ENDED)
                 reopening.recall(self, undo=event.undo)
+            case events.Forked() if not (state.ending or state.begun):
+                self._expect(event, Stage.HALTED, Stage.READING, Stage.ATTEMPTING)
+                reopening.branch_off(self, event)
+            case events.Upgraded():
+                self._expect(event, *_LIVE)
+                state.config = event.config if state.begun else state.config
+                state.upgrade_refusal = None
+            case events.UpgradeRefused():
+                state.upgrade_refusal = event.reason
             case _:
                 raise self._mismatch(event)
 
@@ -298,12 +296,12 @@ class Interpreter(Walk):
 
     # Checking that a history fits.
 
-    def _report(self, event: _NodeEvent) -> Work:
+    def _report(self, event: events.VisitEvent) -> Work:
         work = self._work(event, Stage.ATTEMPTING)
         work.begun = True
         return work
 
-    def _work(self, event: _NodeEvent, stage: Stage) -> Work:
+    def _work(self, event: events.VisitEvent, stage: Stage) -> Work:
         state = self.state
         if state.stage is not stage or state.node != event.node or state.work is None:
             raise self._mismatch(event)

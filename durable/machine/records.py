@@ -112,6 +112,7 @@ class Origin:
     """The instances that it is a branch of, outermost first. It hears their signals."""
     branch: tuple[str, ...] = ()
     """The way from its version's graph to the inline graph that it runs."""
+    forked_from: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,10 @@
-"""Bringing an ended instance back: by an operator's retry, or for its parent."""
+"""Going on from where a history stops: by an operator's retry, for a parent, or as a fork."""
+
+from dataclasses import replace
 
 from durable.graph.failures import FailureCode
+from durable.machine import compensating
+from durable.machine.events import Forked
 from durable.machine.records import Ending, Phase, Status
 from durable.machine.state import Stage, State, Work
 from durable.machine.walking import Walk
@@ -45,3 +49,26 @@ def recall(walk: Walk, *, undo: bool) -> None:
     else:
         state.stage = Stage.ENDING
     state.cancelled |= undo
+
+
+def branch_off(walk: Walk, event: Forked) -> None:
+    """Make an inherited state a new instance's own, and take up the visit that it stands before."""
+    state = walk.state
+    state.origin = replace(
+        state.origin,
+        at=None,
+        since=min(state.hears_since, event.at),
+        ancestors=(),
+        forked_from=event.original,
+    )
+    state.instance_id = event.instance_id
+    state.started_at = state.timed_from = event.at
+    state.deadline = state.work = state.upgrade_refusal = None
+    state.paused = state.cancelled = state.children_undoable = False
+    compensating.settle(state)
+    if state.stage is Stage.HALTED:
+        walk.go(state.node)
+    else:  # Its version has another step in the place of the one that was forked at.
+        state.entered[state.node] = event.at
+        state.facts.clear()
+        walk.go(walk.evaluate())

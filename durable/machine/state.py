@@ -33,6 +33,7 @@ class Stage(StrEnum):
     PARKED = "parked"
     BACKING_OFF = "backing_off"
     REFOLDING = "refolding"
+    HALTED = "halted"
     ENDING = "ending"
     ENDED = "ended"
 
@@ -124,6 +125,7 @@ class State(Scope):
     paused: bool = False
     cancelled: bool = False
     terminated: bool = False
+    upgrade_refusal: str | None = None
     stage: Stage = Stage.NEW
     node: str = ""
     unread: str = ""
@@ -161,6 +163,12 @@ class State(Scope):
     def hears_since(self) -> datetime:
         """How far back its waits look for events, unless they say otherwise."""
         return self.origin.since or self.started_at
+
+    @property
+    def begun(self) -> bool:
+        """Whether a handler has been given the current config."""
+        work = self.work
+        return work is not None and (work.begun or work.action is not None or self.cleaning_up)
 
     @property
     def winding_down(self) -> bool:

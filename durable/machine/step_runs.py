@@ -1,6 +1,6 @@
 """Step runs: every attempt of an instance, read from its history by replaying it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -10,6 +10,7 @@ from durable.machine import compensating, escalating, events
 from durable.machine.interpreter import Interpreter
 from durable.machine.program import Program
 from durable.machine.records import Failure, Phase, Status
+from durable.machine.replay import stretches, with_halts
 from durable.machine.state import Stage, State
 from durable.payloads import Json
 
@@ -52,11 +53,18 @@ _INTERRUPTIONS = {
 }
 
 
-def step_runs(program: Program, history: Iterable[events.Event]) -> list[StepRun]:
-    """List the attempts in the order that they ran, pure nodes included."""
-    reader = StepReader(program)
-    for event in history:
-        reader.read(event)
+def step_runs(first: Program, history: Sequence[events.Event]) -> list[StepRun]:
+    """List the attempts in the order that they ran, pure nodes included.
+
+    Each is read on the graph that it ran on, beginning with `first`, so its input is what was sent.
+    """
+    reader = StepReader(first)
+    for program, stretch in stretches(first, history):
+        earlier, reader = reader, StepReader(program)
+        for index, event in enumerate(with_halts(history, stretch.stop, reader.interpreter)):
+            if index == stretch.start:
+                reader.take_over(earlier)
+            reader.read(event)
     if reader.state.stage is Stage.ATTEMPTING:
         reader.attempt(reader.state.now).status = StepStatus.RUNNING
     return reader.runs
@@ -72,6 +80,12 @@ class StepReader:
         self._open: dict[str, StepRun] = {}  # An action runs while its visit is still waiting.
         self._just_closed: StepRun | None = None
         self._closed_in: tuple[str, int, str] | None = None
+        self._acted_on = 0  # How many runs there were at the latest event of a visit.
+
+    def take_over(self, earlier: "StepReader") -> None:
+        """Adopt another graph's account, but for the pure nodes that no step has yet followed."""
+        self.runs[: self._acted_on] = earlier.runs[: earlier._acted_on]
+        self._acted_on, self._open = earlier._acted_on, earlier._open
 
     def read(self, event: events.Event) -> None:
         state = self.state
@@ -98,6 +112,8 @@ class StepReader:
             case events.Ended() if self._at_end_node():
                 run = self._close(event.at, event.at, StepStatus.COMPLETED)
                 run.output = state.ending and state.ending.output
+        if isinstance(event, events.VisitEvent):
+            self._acted_on = len(self.runs)
         self.interpreter.apply(event)
         if state.ending and not _mid(event) and (cut_short := self._open.pop(Phase.RUN, None)):
             cut_short.status, cut_short.ended_at = StepStatus.CANCELLED, event.at

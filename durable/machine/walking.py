@@ -29,6 +29,8 @@ class Walk:
     program: Program
     state: State
     witness: Witness | None = None
+    halt: tuple[str, int] | None = None
+    """The node and visit that a fork begins at, while the last event that it inherits applies."""
 
     # Forwards.
 
@@ -38,6 +40,9 @@ class Walk:
         while node is not None:
             state.node, state.work, state.abandoned, state.config = node, None, None, None
             state.escalations = None
+            if self.halt and self._halts_at(node):
+                state.stage = Stage.HALTED
+                return
             if state.steps >= self.program.max_steps:
                 self.end(Ending(Status.FAILED, node, failure=_step_limit(self.program)))
                 return
@@ -46,6 +51,11 @@ class Walk:
             state.entered[node] = state.now
             state.facts.clear()
             node = self.evaluate()
+
+    def _halts_at(self, node: str) -> bool:
+        # On another version the way may not lead to that visit, and the fork must not end unborn.
+        visit = self.state.visits.get(node, 0) + 1
+        return (node, visit) == self.halt or self.program.steps[node].node.type == "end"
 
     def evaluate(self) -> str | None:
         """Decide the current node if it is pure, or else resolve the config of its attempts."""

@@ -4,24 +4,32 @@ An instance that no worker holds gets them at once. For one that is held they ar
 requests, which its worker records between two attempts.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
+from enum import StrEnum
 
-from durable.errors import NotRetryable
+from durable.errors import NotRetryable, ReplayMismatch, UnknownVersion
 from durable.graph.failures import FailureCode
 from durable.machine import events
 from durable.machine.fans import FanStage
 from durable.machine.records import Failure
-from durable.machine.replay import fold
 from durable.machine.state import Stage
-from durable.runtime import listeners, placing
+from durable.runtime.amending import Amendment
 from durable.runtime.programs import Programs
 from durable.steps import approving
-from durable.steps.announcements import Occasion
-from durable.store import commits, fans, histories, outbox, queue
-from durable.store.commits import Commit, Move
+from durable.store import fans, histories, queue
 from durable.store.database import Connection, Database
 from durable.store.queue import Hold
+
+
+class Upgrade(StrEnum):
+    """What came of asking for an upgrade."""
+
+    DONE = "done"
+    REQUESTED = "requested"
+    """It fits so far. Its worker checks again, and moves it, when the running attempt ends."""
+    UNCHANGED = "unchanged"
+    """It was on that version already."""
 
 
 class Interventions:
@@ -36,7 +44,7 @@ class Interventions:
         async with self._db.transaction() as conn:
             if hold := await queue.lock(self._db, instance_id, conn):
                 now = await queue.now(self._db, conn)
-                await self._append(hold, [events.Terminated(now, by)], conn)
+                await self._append(hold, events.Terminated(now, by), conn)
                 await fans.abandon_latest(self._db, instance_id, conn)
                 why = "Its instance was terminated."
                 await approving.abandon_open(self._db, conn, instance_id, why)
@@ -56,7 +64,7 @@ class Interventions:
             if hold.taken or hold.requests:
                 await queue.add_request(db, instance_id, events.encode_events([event]), conn)
             else:
-                await self._append(hold, [event], conn)
+                await self._append(hold, event, conn)
         return True
 
     async def retry(self, instance_id: str, failure: Failure | None, by: str | None) -> None:
@@ -75,47 +83,85 @@ class Interventions:
                     f"Instance {instance_id} is a child whose parent has been told of its failure "
                     f"and has moved on. If that failed too, retry it: {family.parent_id}."
                 )
-            await self._append(hold, [events.Retried(await queue.now(db, conn), by)], conn)
+            await self._append(hold, events.Retried(await queue.now(db, conn), by), conn)
             if family:
                 family.fan.live += 1
                 await fans.save(db, [family], [], conn)
+
+    async def upgrade(
+        self, instance_id: str, number: int, by: str | None, *, version_id: int | None = None
+    ) -> Upgrade | None:
+        """Move an instance to a version, or raise `ReplayMismatch`. None if it is not live.
+
+        With a `version_id`, that must be what the number means to this instance.
+        """
+        db = self._db
+        async with db.transaction() as conn:
+            hold = await queue.lock(db, instance_id, conn)
+            if hold is None:
+                return None
+            now = await queue.now(db, conn)
+            amendment = await self._amend(hold, now, conn, whole=True)
+            current = amendment.version
+            target = await self._programs.numbered(current, number, conn)
+            if version_id not in (None, target.id):
+                raise UnknownVersion(
+                    f'Instance {instance_id} runs a different "{current.definition}": an owner\'s '
+                    "and the application's have versions of their own. Upgrade it by its id."
+                )
+            if target.id == current.id and not hold.requests:
+                return Upgrade.UNCHANGED
+            request = events.Upgraded(now, number, current.number, by=by)
+            await amendment.upgrade(request)
+            if hold.taken or hold.requests:
+                await queue.add_request(db, instance_id, events.encode_events([request]), conn)
+                return Upgrade.REQUESTED
+            await amendment.commit()
+        return Upgrade.DONE
 
     async def serve_requests(self, instance_id: str, epoch: int) -> None:
         """For the worker that holds an instance: record its requests, and let go of it."""
         db = self._db
         async with db.transaction() as conn:
             hold = await queue.lock(db, instance_id, conn)
-            if hold and hold.epoch == epoch:
-                now = await queue.now(db, conn)
-                asked = [event for text in hold.requests for event in events.decode_events(text)]
-                await queue.clear_requests(db, instance_id, conn)
-                await self._append(hold, [replace(event, at=now) for event in asked], conn)
+            if not (hold and hold.epoch == epoch):
+                return
+            now = await queue.now(db, conn)
+            asked = [event for text in hold.requests for event in events.decode_events(text)]
+            await queue.clear_requests(db, instance_id, conn)
+            upgrades = any(isinstance(event, events.Upgraded) for event in asked)
+            amendment = await self._amend(replace(hold, taken=False), now, conn, whole=upgrades)
+            for event in asked:
+                if not isinstance(event, events.Upgraded):
+                    await amendment.add(replace(event, at=now))
+                    continue
+                try:
+                    await amendment.upgrade(replace(event, at=now))
+                except ReplayMismatch as error:
+                    await amendment.add(
+                        events.UpgradeRefused(now, event.version, str(error), event.by)
+                    )
+            await amendment.commit()
 
-    async def _append(self, hold: Hold, new: Sequence[events.Event], conn: Connection) -> None:
-        db = self._db
-        stored = await histories.load(db, hold.id, conn=conn)
+    async def _append(self, hold: Hold, event: events.Event, conn: Connection) -> None:
+        recall = not isinstance(event, events.Retried)
+        amendment = await self._amend(hold, event.at, conn, recall=recall)
+        await amendment.add(event)
+        await amendment.commit()
+
+    async def _amend(
+        self,
+        hold: Hold,
+        now: datetime,
+        conn: Connection,
+        *,
+        whole: bool = False,
+        recall: bool = True,
+    ) -> Amendment:
+        stored = await histories.load(self._db, hold.id, whole=whole, conn=conn)
         assert stored is not None
-        compiled = await self._programs.get(stored.version_id, conn)
-        interpreter = fold(compiled.program, stored.events, stored.snapshot)
-        state, now = interpreter.state, new[0].at
-        if state.stage is Stage.ENDED and not isinstance(new[0], events.Retried):
-            new = [events.Recalled(now, undo=hold.cancellation is not None), *new]
-        for event in new:
-            for notice in listeners.notices(event, state, list(Occasion)):
-                await outbox.announce(db, hold.id, notice, conn)
-            interpreter.apply(event)
-        ended = state.stage is Stage.ENDED
-        commit = Commit(
-            hold.id,
-            hold.epoch,
-            hold.seq,
-            hold.seq + len(new),
-            events.encode_events(list(new)),
-            state.node,
-            waiting=state.stage in (Stage.PARKED, Stage.BACKING_OFF),
-            move=Move.END if ended else Move.SLEEP if state.paused else Move.REQUEUE,
-            step_type="",
-            waits=placing.wait_rows(state, now),
-            ending=state.ending if ended else None,
-        )
-        await commits.commit(db, [commit], conn)
+        version = await self._programs.get(stored.version_id, conn)
+        amendment = Amendment(self._db, self._programs, conn, hold, stored, version, now)
+        if recall and amendment.state.stage is Stage.ENDED:  # Its parent has made it live again.
+            await amendment.add(events.Recalled(now, undo=hold.cancellation is not None))
+        return amendment

@@ -1,16 +1,19 @@
 """Compiled versions. A version never changes, so each is compiled once in a process."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from durable.errors import ReplayMismatch, UnknownVersion
 from durable.graph.inputs import compile_inputs
 from durable.graph.model import parse_graph
 from durable.graph.triggers import Trigger, parse_trigger
+from durable.machine.events import Event
 from durable.machine.program import Program, compile_graph
+from durable.machine.replay import moves
 from durable.payloads import Json
-from durable.store import definitions
+from durable.store import definitions, versions
 from durable.store.database import Connection, Database
 
 _MOST_KEPT = 1_000
@@ -37,6 +40,12 @@ class Compiled:
         """Raises `InvalidInput` unless its argument is what the trigger declares."""
         return compile_inputs(self.program.trigger.config)
 
+    def check_same_subject(self, other: "Compiled") -> None:
+        """Raise `ReplayMismatch` unless an instance of this version has what the other is about."""
+        if other.subject_type != self.subject_type:
+            own, theirs = (version.subject_type or "no subject" for version in (self, other))
+            raise ReplayMismatch(f"It is about {own}, and that version is about {theirs}.")
+
 
 class Programs:
     """A bounded cache of compiled versions."""
@@ -44,6 +53,7 @@ class Programs:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._compiled: dict[int, Compiled] = {}
+        self._numbered: dict[tuple[int, int], int] = {}
         self._loading = asyncio.Lock()
 
     async def get(self, version_id: int, conn: "Connection | None" = None) -> Compiled:
@@ -54,6 +64,26 @@ class Programs:
             return await self._load(version_id, conn)
         async with self._loading:  # A claim brings many instances of a version at once.
             return self._compiled.get(version_id) or await self._load(version_id, None)
+
+    async def numbered(
+        self, beside: Compiled, number: int, conn: "Connection | None" = None
+    ) -> Compiled:
+        """Return another version of the same definition, or raise `UnknownVersion`."""
+        if (beside.id, number) not in self._numbered:
+            found, latest = await versions.find_beside(self._db, beside.id, number, conn)
+            if found is None:
+                raise UnknownVersion(
+                    f'"{beside.definition}" has no version {number}. Its latest is {latest}.'
+                )
+            if len(self._numbered) >= _MOST_KEPT:
+                self._numbered.clear()
+            self._numbered[beside.id, number] = found
+        return await self.get(self._numbered[beside.id, number], conn)
+
+    async def first(self, current: Compiled, history: Sequence[Event]) -> Compiled:
+        """Return the version that a history began on."""
+        moved = moves(history)
+        return await self.numbered(current, moved[0].from_version) if moved else current
 
     async def _load(self, version_id: int, conn: "Connection | None") -> Compiled:
         key, number, subject_type, graph = await definitions.load_version(

@@ -6,9 +6,10 @@ from pydantic import ConfigDict, TypeAdapter
 
 from durable import payloads
 from durable.machine.events import Event, Started, decode_events
-from durable.machine.records import Origin, Subject
+from durable.machine.records import Ending, Origin, Subject
 from durable.machine.state import State, decode_state
 from durable.store.database import Connection, Database, Row
+from durable.store.instances import decode_ending
 
 COLUMNS = """
 i.id::text AS id, i.version_id, i.owner, i.subject, i.started_by, i.trace, i.created_at,
@@ -26,6 +27,14 @@ _LOAD = f"""
 SELECT {COLUMNS} FROM durable.instances i
 LEFT JOIN durable.snapshots s ON s.instance_id = i.id AND $2
 WHERE i.id = $1
+"""
+WHOLE = "durable.instances i LEFT JOIN durable.snapshots s ON false"
+"""The source of `COLUMNS` for a history from its first event."""
+
+_LOAD_RECORD = f"""
+SELECT {COLUMNS}, i.ending, kept.seq AS kept_seq, kept.state AS kept, (
+    SELECT worker_id IS NOT NULL OR orphaned FROM durable.queue WHERE instance_id = i.id) AS taken
+FROM {WHOLE} LEFT JOIN durable.snapshots kept ON kept.instance_id = i.id WHERE i.id = $1
 """
 _ORIGIN = TypeAdapter(list[Origin], config=ConfigDict(defer_build=True))
 
@@ -49,6 +58,18 @@ class Stored:
     tail_bytes: int
 
 
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A whole history, and all that was stored beside it, as of one moment."""
+
+    stored: Stored
+    snapshot: State | None
+    snapshot_seq: int
+    ending: Ending | None
+    taken: bool
+    """An attempt may be under way."""
+
+
 def decode_origin(text: str | None) -> Origin | None:
     """Read an instance's `origin` column."""
     return None if text is None else _ORIGIN.validate_json(f"[{text}]")[0]
@@ -58,16 +79,16 @@ def read_stored(db: Database, row: Row) -> Stored:
     """Decode a row with `COLUMNS`."""
     snapshot, tail = db.unseal(row["snapshot"]), list(map(db.unseal, row["tail"]))
     events: list[Event] = []
-    if snapshot is None:
+    for commit in tail:
+        events += decode_events(commit)
+    if snapshot is None and not (events and type(events[0]) is Started):  # Unless it is a fork.
         input, trigger = (payloads.decode(db.unseal(row[c])) for c in ("input", "trigger"))
         about = row["owner"] or None, Subject.from_key(row["subject"]), row["started_by"]
         origin = decode_origin(row["origin"])
         at = row["created_at"]
         if origin and origin.at:
             origin, at = replace(origin, since=origin.since or at), origin.at
-        events.append(Started(at, row["id"], input, trigger, row["semantics"], *about, origin))
-    for commit in tail:
-        events += decode_events(commit)
+        events.insert(0, Started(at, row["id"], input, trigger, row["semantics"], *about, origin))
     return Stored(
         id=row["id"],
         version_id=row["version_id"],
@@ -89,3 +110,14 @@ async def load(
     """Read an instance from its snapshot on, or with `whole` from its first event."""
     rows = await db.fetch(_LOAD, instance_id, not whole, conn=conn)
     return read_stored(db, rows[0]) if rows else None
+
+
+async def load_record(db: Database, instance_id: str) -> Record | None:
+    """Read what it takes to check an instance against its own history."""
+    for row in await db.fetch(_LOAD_RECORD, instance_id):
+        snapshot = decode_state(db.unseal(row["kept"])) if row["kept"] else None
+        ending = decode_ending(db, row["ending"]) if row["ending"] else None
+        return Record(
+            read_stored(db, row), snapshot, row["kept_seq"] or 0, ending, bool(row["taken"])
+        )
+    return None

@@ -100,6 +100,7 @@ _SET_TRACE = """
 UPDATE durable.instances i SET trace = t.trace FROM unnest($1::uuid[], $2::text[]) AS t (id, trace)
 WHERE i.id = ANY(ARRAY[t.id]) AND i.trace IS NULL
 """
+_SET_VERSION = "UPDATE durable.instances SET version_id = $2 WHERE id = $1"
 _ENDING = TypeAdapter(list[Ending], config=ConfigDict(defer_build=True))
 
 
@@ -138,6 +139,7 @@ class Search:
     version: int | None = None
     node: str | None = None
     matching: str | None = None
+    only_live: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +164,7 @@ async def search(db: Database, by: Search) -> list[InstanceSummary]:
     """List instances, newest first."""
     filters = (by.definition, by.status, by.failure_code, by.since, by.until)
     whose = (by.subject and by.subject.key, by.owner, by.parent_id)
-    statement = _SEARCH_LIVE if by.status in _LIVE else _SEARCH_ALL
+    statement = _SEARCH_LIVE if by.status in _LIVE or by.only_live else _SEARCH_ALL
     async with db.transaction() as conn:
         await conn.execute(PLAN_AFRESH)
         ids = await _matching(db, by.matching, conn), *await _id_range(db, by, conn)
@@ -197,6 +199,11 @@ async def standing(db: Database, instance_id: str) -> Standing | None:
 async def set_traces(db: Database, traces: Sequence[tuple[str, str]]) -> None:
     """Store the trace context of instances that were started without one."""
     await db.fetch(_SET_TRACE, [id for id, _ in traces], [trace for _, trace in traces])
+
+
+async def set_version(db: Database, instance_id: str, version_id: int, conn: Connection) -> None:
+    """Move a locked instance to another version, in the transaction that records why."""
+    await db.fetch(_SET_VERSION, instance_id, version_id, conn=conn)
 
 
 async def _matching(db: Database, text: str | None, conn: Connection) -> list[UUID] | None:

@@ -28,7 +28,7 @@ PAUSED = "EXISTS (SELECT FROM durable.paused_owners WHERE owner = q.owner OFFSET
 
 _HOLD = f"""
 instance_id::text, epoch, seq, mail, cancellation, worker_id IS NOT NULL OR orphaned, paused,
-coalesce(requests, '{{}}'), {PAUSED}
+coalesce(requests, '{{}}'), {PAUSED}, worker_id IS NULL AND ready_at IS NULL
 """
 _HOLDS = f"SELECT {_HOLD} FROM durable.queue q WHERE instance_id = ANY($1::uuid[])"
 _HELD_BY = f"SELECT {_HOLD} FROM durable.queue q WHERE worker_id = $1"
@@ -51,7 +51,8 @@ UPDATE durable.queue q SET
 WHERE instance_id = ANY(ARRAY(SELECT instance_id FROM locked)) RETURNING 1
 """
 _ADD_REQUEST = f"""
-UPDATE durable.queue q SET {WAKE}, requests = q.requests || $2::text WHERE instance_id = $1
+UPDATE durable.queue q SET {WAKE}, requests = q.requests || $2::text, step_type = {FOR_ANY_WORKER}
+WHERE instance_id = $1
 """
 _CLEAR_REQUESTS = "UPDATE durable.queue SET requests = NULL WHERE instance_id = $1"
 _SET_PAUSED = "UPDATE durable.queue SET paused = $2 WHERE instance_id = $1"
@@ -100,6 +101,7 @@ class Hold:
     paused: bool
     requests: list[str]
     owner_paused: bool
+    asleep: bool
 
 
 @dataclass(frozen=True, slots=True)

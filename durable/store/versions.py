@@ -7,7 +7,7 @@ from typing import Literal
 
 from durable import payloads
 from durable.machine.program import Program
-from durable.store.database import Database
+from durable.store.database import Connection, Database
 
 _LIST = """
 SELECT number, status, checksum, subject_type, created_at, published_by FROM durable.versions
@@ -19,6 +19,10 @@ FROM durable.drafts WHERE definition_id = $1 AND $2
 ORDER BY number DESC
 """
 _ID = "SELECT id FROM durable.versions WHERE definition_id = $1 AND number = $2"
+_SIBLINGS = """
+SELECT max(id) FILTER (WHERE number = $2), max(number) FROM durable.versions
+WHERE definition_id = (SELECT definition_id FROM durable.versions WHERE id = $1)
+"""
 # Live instances are found from the queue and failed ones from an index of their own, so those
 # that completed cost nothing.
 _OVERLAY = """
@@ -66,6 +70,14 @@ async def find(db: Database, definition_id: int, number: int) -> int | None:
     """Return the id of the version with this number."""
     rows = await db.fetch(_ID, definition_id, number)
     return rows[0][0] if rows else None
+
+
+async def find_beside(
+    db: Database, version_id: int, number: int, conn: "Connection | None"
+) -> tuple[int | None, int]:
+    """Return the id of the same definition's version with this number, and its latest number."""
+    ((found, latest),) = await db.fetch(_SIBLINGS, version_id, number, conn=conn)
+    return found, latest
 
 
 async def overlay(

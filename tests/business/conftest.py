@@ -1,6 +1,5 @@
 import pytest
 
-from durable.store import definitions, histories
 from tests.support.business import Invoices, assert_replays
 from tests.support.triggers import Triggers
 
@@ -19,8 +18,7 @@ def triggers(client, db, start_worker, skip_time):
 async def every_instance_replays(client, db):
     """After each test here, once its workers have stopped, every history is folded on its own."""
     yield
-    store = client._session.db
     for (id,) in await db.fetch("SELECT id::text FROM instances LIMIT 200"):
-        version_id = (await histories.load(store, id)).version_id
-        *_, graph = await definitions.load_version(store, version_id, None)
-        await assert_replays(graph, client.instance(id))
+        instance = client.instance(id)
+        await assert_replays(await instance.graph(), instance)
+        await instance.verify()

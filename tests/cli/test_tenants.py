@@ -30,7 +30,7 @@ async def test_owner_confines_a_command(durable, client):
     assert "No instance" in (await durable("cancel", id, "--owner", "other")).err
     # An unset shell variable must not turn into the whole application.
     assert "non-empty" in (await durable("cancel", id, "--owner", "")).err
-    assert (await durable("cancel", id, "--terminate", "--by", "u2")).status == 0
+    assert (await durable("terminate", id, "--by", "u2")).status == 0
     assert (await client.instance(id).history())[1].by == "u2"
 
 

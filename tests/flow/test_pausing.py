@@ -34,7 +34,9 @@ async def test_a_running_step_finishes_and_no_other_begins(app, client, db, laun
     await at_rest(db)
     assert (ran, (await instance.history())[-1].by) == (["a"], "operator")
     assert [found.id for found in await client.instances(status="paused")] == [instance.id]
+    finish.clear()
     assert [await instance.resume(), await instance.resume()] == [True, False]
+    finish.set()
     await instance.result(30)
     assert ran == ["a", "b"]
     with pytest.raises(InstanceEnded):
@@ -62,6 +64,18 @@ async def test_a_resumed_wait_hears_later_events(db, launch):
     await at_rest(db)
     await instance.signal("go", 7)
     assert await instance.result(30) == {"payload": 7}
+
+
+async def test_a_cancel_is_not_lost_behind_a_pause_that_was_yet_to_be_recorded(
+    client, db, start_worker
+):
+    await client.publish("flow", HEARS)
+    instance = await client.start("flow")
+    await db.execute("UPDATE queue SET orphaned = true")  # As after its worker's death.
+    await instance.pause()
+    await instance.cancel()
+    await start_worker()
+    await until_cancelled(instance)
 
 
 async def test_a_paused_instance_can_be_cancelled(client, start_worker):

@@ -5,10 +5,11 @@ from functools import partial
 import pytest
 
 from durable import InvalidGraph, NotRetryable, ReplayMismatch, SignalKind, replay
-from durable.machine import events
+from durable.machine import events, inheriting, parting
 from durable.machine.records import Listener
 from durable.machine.replay import fold
 from durable.machine.state import decode_state, encode_state
+from durable.machine.step_runs import step_runs
 from tests.support.driving import T0, Driver
 from tests.support.graphs import START, chain, graph, node, ref
 
@@ -125,3 +126,30 @@ def test_what_is_no_history_of_this_release_is_refused(history):
 def test_a_graph_that_cannot_run_is_refused_with_findings(broken):
     with pytest.raises(InvalidGraph):
         replay(broken, Driver(TANGLE).history)
+
+
+def test_an_upgrade_anywhere_to_an_equal_graph_changes_neither_state_nor_steps():
+    for seed in range(15):
+        for driver in wander(random.Random(seed)):
+            if driver.state.stage != "ended" and len(driver.history) % 7 == 0:
+                moved = parting.for_upgrade(driver.program, driver.program, driver.history)
+                assert moved.state == driver.state, seed
+                driver.feed(events.Upgraded, 2, 1, TANGLE, driver.state.config)
+        assert replay(TANGLE, driver.history) == driver.state, seed
+        plain = [event for event in driver.history if event.type != "upgraded"]
+        assert driver.steps() == step_runs(driver.program, plain), seed
+
+
+def test_a_fork_at_any_visit_keeps_exactly_the_steps_before_it():
+    for seed in range(15):
+        *_, driver = wander(random.Random(seed))
+        program, runs = driver.program, driver.steps()
+        for place, run in enumerate(runs):
+            if (run.phase, run.attempt) != ("run", 1):
+                continue
+            kept = driver.history[: inheriting.cut(program, driver.history, run.node, run.visit)]
+            history = [*kept, events.Forked(T0, "id-2", "id-1", run.node, run.visit, 1, 1)]
+            state = parting.for_fork(program, program, history).state
+            assert state == replay(TANGLE, history), seed
+            assert (state.node, state.visit, state.unread) == (run.node, run.visit, "deadline")
+            assert step_runs(program, history) == runs[:place], seed

@@ -71,6 +71,10 @@ async def test_no_payload_reaches_a_table_bare(app, client, db, start_worker):
     await instance.signal("go", SECRET)
     assert (await instance.result(30))["results"][1]["item"] == SECRET
     assert [SECRET] * 600 in heard
+    fork = await doomed.fork("hear")
+    await until_waiting(fork)
+    await fork.upgrade(await client.publish("echo", chain(HEAR)))
+    await fork.verify()
     assert SECRET not in str(await dump(db))
     assert SECRET in str([record async for record in client.owners.export("acme")])
 
