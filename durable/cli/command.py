@@ -16,6 +16,7 @@ from durable_worker.exiting import exit_after
 # A module is imported only when its command runs, so the summaries are here.
 COMMANDS = {
     "demo": ("demo.story:demo", "Kill a worker in mid-step, and see that no order suffers."),
+    "dev": ("reloading:dev", "Run a database, a worker and the dashboard, reloading on change."),
     "run": ("running:run", "Publish a graph, run it in this process, and print its result."),
     "validate": ("graphs:validate", "Check graphs, with no database."),
     "draw": ("drawing:draw", "Print a picture of a graph, as SVG or Mermaid."),
@@ -50,6 +51,7 @@ COMMANDS = {
     "approve": ("approvals:approve", "Approve a request as one of its approvers."),
     "reject": ("approvals:reject", "Reject a request as one of its approvers."),
     "owner": ("owners:owner", "Pause, resume, export or erase a tenant."),
+    "ui": ("serving:ui", "Serve the dashboard and the HTTP API."),
     "migrate": ("databases:migrate", "Create or update the engine's tables."),
     "db": ("databases:db", "Start, stop or find the local database."),
 }

@@ -10,6 +10,7 @@ from durable.cli.arguments import AppName, AsJson, DefinitionKey, read_app, read
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.cli.graphs import describe
 from durable.client.drafting import Draft
+from durable.client.syncing import SyncedFile
 from durable.errors import InvalidGraph
 from durable.graph.reading import naming
 
@@ -96,10 +97,16 @@ async def sync(
         results = await client.definitions.sync(folder)
     if as_json:
         terminal.say_json(results)
-    for result in () if as_json else results:
+    else:
+        say_synced(results)
+    return 0 if all(result.version for result in results) else 1
+
+
+def say_synced(results: list[SyncedFile]) -> None:
+    """Print what became of each file."""
+    for result in results:
         terminal.say(f"{result.file}:", describe(result.version) if result.version else "Refused.")
         terminal.complain_of_graph(InvalidGraph(result.findings, str(result.file)))
-    return 0 if all(result.version for result in results) else 1
 
 
 def _say_draft(draft: Draft) -> None:

@@ -66,6 +66,8 @@ async def sync(publisher: Publisher, folder: Path) -> list[SyncedFile]:
 
 def _list(folder: Path) -> list[Path]:
     try:
+        if Path(folder).is_file():
+            return [Path(folder)]
         entries = sorted(Path(folder).iterdir())
     except (OSError, TypeError, ValueError) as error:
         cause = getattr(error, "strerror", error)
