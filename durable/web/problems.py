@@ -15,6 +15,7 @@ from starlette.responses import Response
 from durable import errors, payloads
 from durable.errors import DurableError, Finding, InstanceFailed, InvalidGraph
 from durable.machine.records import Failure
+from durable.web.headers import HEADERS
 
 log = logging.getLogger("durable.web")
 
@@ -83,7 +84,8 @@ def problem_of(error: Exception) -> Problem:
 async def answer(request: Request, error: Exception) -> Response:
     """Answer a request with an error."""
     problem = problem_of(error)
-    headers = error.headers if isinstance(error, HTTPException) else None
+    # An unforeseen error is answered outside all middleware, so the headers are added here too.
+    headers = {**HEADERS, **((isinstance(error, HTTPException) and error.headers) or {})}
     return Response(to_json(ErrorBody(problem)), problem.status, headers, "application/json")
 
 

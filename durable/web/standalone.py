@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from durable.client.client import Client
 from durable.web.access import Caller
 from durable.web.app import create_app
-from durable.web.envelope import HEADERS
+from durable.web.headers import HEADERS
 from durable.web.hooks import Hooks
 from durable.web.problems import Refusal, answer
 
@@ -42,13 +42,10 @@ class Standalone:
             return self._hooks
         if not self._answers_to(request.headers.get("host", "")):
             message = "This server does not go by that name. Add it with --allow-host."
-            response = await answer(request, Refusal(403, "unknown_host", message))
-        elif path == "/" and _same(request.query_params.get("token", ""), self._token):
-            response = self._sign_in(request)
-        else:
-            return self._app
-        response.headers.update(HEADERS)
-        return response
+            return await answer(request, Refusal(403, "unknown_host", message))
+        if path == "/" and _same(request.query_params.get("token", ""), self._token):
+            return self._sign_in(request)
+        return self._app
 
     def _answers_to(self, host: str) -> bool:
         """Any site can point a name of its own at this machine, but it cannot be an address."""
@@ -60,7 +57,7 @@ class Standalone:
         return True
 
     def _sign_in(self, request: Request) -> Response:
-        response = RedirectResponse("/", 303)
+        response = RedirectResponse("/", 303, HEADERS)
         # Not "strict", which a browser would hold back after a link from another page.
         response.set_cookie(
             _cookie_name(request),

@@ -2,14 +2,11 @@ import asyncio
 import hashlib
 import hmac
 import json
-import socket
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
-import httpx2
 import pytest
-import uvicorn
 from standardwebhooks import Webhook
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -18,6 +15,7 @@ from durable import InvalidInput, UnknownHook, limits
 from durable.web import Hooks
 from tests.support.graphs import chain, node, ref, triggered
 from tests.support.waiting import until
+from tests.support.web import serving
 
 BY_NUMBER = {"lookup": "number", "value": "payload:invoice"}
 
@@ -36,21 +34,6 @@ def signed(hook, payload, *, id=None, age=timedelta()):
         "Webhook-Signature": Webhook(hook.secret).sign(id, at, body),
     }
     return {"url": hook.path, "content": body, "headers": headers}
-
-
-@asynccontextmanager
-async def serving(app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="on"))
-        server.config.load()
-        server.lifespan = server.config.lifespan_class(server.config)
-        await server.startup([listener])  # `serve` would take over the process's signals.
-        assert server.started
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        async with httpx2.AsyncClient(base_url=address, trust_env=False, verify=False) as http:
-            yield http
-        await server.shutdown([listener])
 
 
 @pytest.fixture

@@ -60,6 +60,24 @@ class StartMany(_Starting):
     inputs: list[Json]
 
 
+class Search(BaseModel):
+    definition: str | None = None
+    version: int | None = None
+    status: Status | None = None
+    node: str | None = Field(None, description="Where it stands, or ended.")
+    subject: str | None = Field(None, pattern=".:.", description="Such as invoice:42.")
+    parent: str | None = None
+    failure_code: str | None = None
+    idempotency_key: str | None = None
+    matching: str | None = Field(None, description="An id, key, subject or awaited correlation.")
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+
+
+class History(Listing[Event]):
+    """Every entry, oldest first. Each says in `type` what it is."""
+
+
 class Created(BaseModel):
     id: str
 
@@ -112,28 +130,13 @@ async def start_many(client: Acting, caller: CurrentCaller, body: StartMany) -> 
 @router.get("/instances")
 async def search_instances(
     client: Acting,
-    definition: str | None = None,
-    status: Status | None = None,
-    subject: Annotated[str | None, Query(pattern=".:.", description="Such as invoice:42.")] = None,
-    parent: str | None = None,
-    failure_code: str | None = None,
-    since: AwareDatetime | None = None,
-    until: AwareDatetime | None = None,
+    filters: Annotated[Search, Query()],
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Listing[InstanceSummary]:
     """Search instances, newest first. `since` and `until` bound the time they started."""
-    found = await client.instances(
-        definition=definition,
-        status=status,
-        subject=Subject.from_key(subject),
-        parent=parent,
-        failure_code=failure_code,
-        since=since,
-        until=until,
-        limit=limit,
-        cursor=cursor,
-    )
+    given = dict(filters, subject=Subject.from_key(filters.subject))
+    found = await client.instances(**given, limit=limit, cursor=cursor)
     return listing(found)
 
 
@@ -150,9 +153,9 @@ async def list_steps(instance: NamedInstance) -> Listing[StepRun]:
 
 
 @router.get("/instances/{id}/history")
-async def get_history(instance: NamedInstance) -> Listing[Event]:
+async def get_history(instance: NamedInstance) -> History:
     """Return the ordered record of all that has happened, and who made each change."""
-    return listing(await instance.history())
+    return History(items=await instance.history(), next_cursor=None)
 
 
 @router.get(

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import Query
+from fastapi.params import Header, Path
 from fastapi.routing import APIRoute
 
 from durable.errors import InvalidInput, did_you_mean
@@ -19,9 +19,8 @@ class Route(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        known = [
-            p.alias for p in get_flat_params(self.dependant) if isinstance(p.field_info, Query)
-        ]
+        parameters = get_flat_params(self.dependant)
+        known = [p.alias for p in parameters if not isinstance(p.field_info, Header | Path)]
 
         async def checked(request: Request) -> Response:
             _check_query(request, known)

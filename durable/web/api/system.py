@@ -1,9 +1,11 @@
-"""The caller, and what the application offers to graphs."""
+"""The caller, what the application offers to graphs, and how it is doing."""
 
+from durable.client.overview import Overview
 from durable.payloads import Json
 from durable.steps.app import App
 from durable.web.access import Caller, ConfinedClient, CurrentCaller
 from durable.web.api.routing import section
+from durable.web.api.shapes import Acting
 
 router = section("system")
 
@@ -24,3 +26,9 @@ def get_catalogue(client: ConfinedClient) -> dict[str, Json]:
 def get_graph_schema(client: ConfinedClient) -> dict[str, Json]:
     """Return the JSON Schema of a whole graph, for an editor."""
     return (client.app or App()).graph_schema()
+
+
+@router.get("/overview")
+async def get_overview(client: Acting, window: str = "24h") -> Overview:
+    """Return the throughput and failures of the last `window`, the backlog and the workers."""
+    return await client.overview(window)
