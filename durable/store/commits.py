@@ -75,6 +75,11 @@ WITH fenced AS MATERIALIZED (
 ), consumed AS (
     INSERT INTO durable.consumptions (instance_id, event_id)
     SELECT id, consumed FROM fenced WHERE consumed IS NOT NULL
+), spent AS (
+    -- So that the looks of a long loop need not read past every signal that it has ever had.
+    UPDATE durable.events e SET spent = true FROM fenced f
+    WHERE f.consumed IS NOT NULL AND e.id = ANY(ARRAY[f.consumed])
+      AND e.instance_id::text = f.id::text
 ), snapshot AS (
     INSERT INTO durable.snapshots (instance_id, seq, state)
     SELECT id, new_seq, snapshot FROM fenced WHERE snapshot IS NOT NULL

@@ -124,7 +124,7 @@ _REDELIVER = "INSERT INTO durable.deliveries SELECT unnest($1::bigint[])"
 def _oldest(address: str) -> str:
     return f"""(
         SELECT id, sent_at, payload, sent_by FROM durable.events e
-        WHERE {address} AND name = l.event
+        WHERE {address} AND name = l.event AND NOT spent
           AND (sent_at, id) > (l.after_at, l.after_id)
           AND NOT EXISTS (
               SELECT FROM durable.consumptions

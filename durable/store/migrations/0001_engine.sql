@@ -146,6 +146,7 @@ CREATE TABLE durable.events (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     sent_at timestamptz NOT NULL,
     instance_id uuid,                         -- set for a signal, whose owner is then ''
+    spent boolean NOT NULL DEFAULT false,     -- a signal that its own instance has consumed
     owner text COLLATE "C" NOT NULL,
     name text COLLATE "C" NOT NULL,
     address text COLLATE "C",
@@ -156,7 +157,7 @@ CREATE TABLE durable.events (
     trace text,
     payload text NOT NULL
 );
-CREATE INDEX events_address ON durable.events (address, name, owner, sent_at, id)
+CREATE INDEX events_address ON durable.events (address, name, owner, spent, sent_at, id)
     WHERE address IS NOT NULL;
 CREATE INDEX events_subject ON durable.events (subject, name, sent_at, id)
     WHERE subject IS NOT NULL;
