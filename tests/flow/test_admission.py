@@ -120,7 +120,9 @@ async def test_a_delay_needs_a_time_zone(client):
         await client.start("flow", delay=datetime(2030, 1, 1))  # noqa: DTZ001
 
 
-async def test_a_slot_is_never_given_out_before_its_owner_is_known(client, invoices, url, schema, start_worker):
+async def test_a_slot_is_never_given_out_before_its_owner_is_known(
+    client, invoices, url, schema, start_worker
+):
     await client.publish("flow", chain(HEAR, concurrency={}), subject_type="invoice")
     subject = await invoices.add(tenant="acme")
     async with Client(url, schema=schema) as blind:
