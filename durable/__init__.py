@@ -70,6 +70,16 @@ if TYPE_CHECKING:
     from durable.machine.replay import replay as replay
     from durable.machine.step_runs import StepRun as StepRun
     from durable.machine.step_runs import StepStatus as StepStatus
+    from durable.rehearsal.assumptions import Assume as Assume
+    from durable.rehearsal.calls import dry_run as dry_run
+    from durable.rehearsal.calls import explore as explore
+    from durable.rehearsal.results import Assumption as Assumption
+    from durable.rehearsal.results import DryInstance as DryInstance
+    from durable.rehearsal.results import DryRun as DryRun
+    from durable.rehearsal.results import DryStep as DryStep
+    from durable.rehearsal.results import EdgeName as EdgeName
+    from durable.rehearsal.results import Exploration as Exploration
+    from durable.rehearsal.results import Fault as Fault
     from durable.runtime.interventions import Upgrade as Upgrade
     from durable.runtime.triggers.webhooks import HookReceipt as HookReceipt
     from durable.steps.announcements import LifecycleEvent as LifecycleEvent
@@ -109,6 +119,8 @@ _HOMES = {
     "ApprovalStage": "durable.graph.tally",
     "ApprovalStatus": "durable.store.approval_requests",
     "Approver": "durable.graph.tally",
+    "Assume": "durable.rehearsal.assumptions",
+    "Assumption": "durable.rehearsal.results",
     "AuditAction": "durable.store.approval_requests",
     "AuditEntry": "durable.store.approval_requests",
     "Bucket": "durable.store.overview",
@@ -129,10 +141,16 @@ _HOMES = {
     "Diff": "durable.graph.diff",
     "Done": "durable.steps.results",
     "Draft": "durable.client.drafting",
+    "DryInstance": "durable.rehearsal.results",
+    "DryRun": "durable.rehearsal.results",
+    "DryStep": "durable.rehearsal.results",
     "DurableError": "durable.errors",
+    "EdgeName": "durable.rehearsal.results",
+    "Exploration": "durable.rehearsal.results",
     "Fail": "durable.steps.results",
     "Failure": "durable.machine.records",
     "FailureCode": "durable.graph.failures",
+    "Fault": "durable.rehearsal.results",
     "Finding": "durable.errors",
     "Flag": "durable.graph.flags",
     "Graph": "durable.graph.builder",
@@ -192,6 +210,8 @@ _HOMES = {
     "Wait": "durable.steps.results",
     "WaitingFor": "durable.client.description",
     "WorkerSummary": "durable.store.overview",
+    "dry_run": "durable.rehearsal.calls",
+    "explore": "durable.rehearsal.calls",
     "public_holidays": "durable.bridges.holidays",
     "replay": "durable.machine.replay",
     "validate": "durable.client.validating",

@@ -19,6 +19,7 @@ COMMANDS = {
     "dev": ("reloading:dev", "Run a database, a worker and the dashboard, reloading on change."),
     "run": ("running:run", "Publish a graph, run it in this process, and print its result."),
     "validate": ("graphs:validate", "Check graphs, with no database."),
+    "dry-run": ("dry_runs:dry_run", "Show what a graph would do and when, with no effects."),
     "draw": ("drawing:draw", "Print a picture of a graph, as SVG or Mermaid."),
     "publish": ("graphs:publish", "Make a graph the current version of its definition."),
     "catalogue": ("catalogue:catalogue", "Print the step types, or a JSON Schema of graphs."),

@@ -14,11 +14,11 @@ def say_timeline(runs: Sequence[StepRun]) -> None:
         ["AT", "NODE", "ATTEMPT", "STATUS", "TOOK", "RESULT"],
         (
             [
-                f"+{_span(run.started_at - runs[0].started_at)}",
+                f"+{span(run.started_at - runs[0].started_at)}",
                 name(run),
                 run.attempt,
                 terminal.status(run.status),
-                run.ended_at and _span(run.ended_at - run.started_at),
+                run.ended_at and span(run.ended_at - run.started_at),
                 gist(run),
             ]
             for run in runs
@@ -48,7 +48,8 @@ def cause(failure: Failure) -> str:
     return f"{failure.code}: {failure.message}" if failure.message else failure.code
 
 
-def _span(duration: timedelta) -> str:
+def span(duration: timedelta) -> str:
+    """Write a length of time as precisely as it is worth reading."""
     seconds = max(duration.total_seconds(), 0)
     if seconds < 1:
         return f"{seconds * 1000:.0f}ms"

@@ -1,21 +1,31 @@
 """`client.definitions`: reading, comparing, retiring and exporting definitions."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, TypeVar, Unpack, get_args
 
 from durable.client import syncing
 from durable.client.drafting import Draft, Drafting
+from durable.client.dry_runs import walk_stored
 from durable.client.searching import Page, check_limit
 from durable.errors import InvalidInput, UnknownVersion
 from durable.graph.diff import Diff, diff_graphs
 from durable.graph.reading import GraphLike
 from durable.graph.templates import Heading, read_template, write_template
 from durable.payloads import Json
+from durable.rehearsal.calls import Request
+from durable.rehearsal.library import Source
+from durable.rehearsal.limiting import SECONDS
+from durable.rehearsal.results import DryRun, Exploration
+from durable.rehearsal.scenario import Given
 from durable.runtime.triggers.arming import rearm
+from durable.steps.results import DurationLike
 from durable.store import definitions, drafts, versions
 from durable.store.definitions import DefinitionStatus, DefinitionSummary, Stored
 from durable.store.versions import NodeCounts, VersionSummary
+
+T = TypeVar("T")
 
 VersionName: TypeAlias = int | Literal["draft"]
 Side: TypeAlias = "VersionName | GraphLike"
@@ -105,6 +115,33 @@ class Definitions(Drafting):
         compiled = await self._session.programs.get(await self._version_id(stored, number))
         return await versions.overlay(self._session.db, compiled.id, compiled.program, self._owner)
 
+    async def dry_run(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        version: VersionName | None = None,
+        timeout: DurationLike = SECONDS,
+        **given: Unpack[Given],
+    ) -> DryRun:
+        """Walk a version as `durable.dry_run` does: by default the draft, if there is one.
+
+        The definitions that it starts are walked too, as this client would start them.
+        """
+        return await self._walk(Request.dry_run, key, version, input, timeout, given)
+
+    async def explore(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        version: VersionName | None = None,
+        timeout: DurationLike = SECONDS,
+        **given: Unpack[Given],
+    ) -> Exploration:
+        """Take every branch of a version, as `durable.explore` does. See `dry_run`."""
+        return await self._walk(Request.explore, key, version, input, timeout, given)
+
     async def sync(self, folder: Path) -> list[syncing.SyncedFile]:
         """Publish a folder's graphs and templates, and say what became of each file.
 
@@ -133,6 +170,22 @@ class Definitions(Drafting):
             await definitions.set_status(self._session.db, stored.id, status, conn)
             await rearm(self._session.db, conn, stored.id)
         return True
+
+    async def _walk(
+        self,
+        call: Callable[[Request], T],
+        key: str,
+        version: VersionName | None,
+        input: object,
+        timeout: DurationLike,
+        given: Given,
+    ) -> T:
+        stored = await self._find(key)
+        if version is None:
+            version = "draft" if stored.summary.has_draft else stored.summary.version
+        source = Source(*await self._content(stored, version))
+        itself = {key: source} if version == "draft" else {}  # As it would be once published.
+        return await walk_stored(call, self._publisher, itself, source, input, timeout, given)
 
     async def _side(self, stored: Stored, side: Side) -> dict[str, Json]:
         if isinstance(side, int | str):

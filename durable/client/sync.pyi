@@ -21,6 +21,8 @@ from durable.graph.reading import GraphLike
 from durable.machine.events import Event
 from durable.machine.step_runs import StepRun
 from durable.payloads import Json
+from durable.rehearsal.results import DryRun, Exploration
+from durable.rehearsal.scenario import Given
 from durable.runtime.interventions import Upgrade
 from durable.runtime.triggers.webhooks import HookReceipt
 from durable.steps.app import App
@@ -223,6 +225,24 @@ class SyncDefinitions:
     def diff(self, key: str, old: Side | None = None, new: Side | None = None) -> Diff: ...
     def export(self, key: str, version: VersionName | None = None) -> dict[str, Json]: ...
     def overlay(self, key: str, version: int | None = None) -> dict[str, NodeCounts]: ...
+    def dry_run(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        version: VersionName | None = None,
+        timeout: DurationLike = ...,
+        **given: Unpack[Given],
+    ) -> DryRun: ...
+    def explore(
+        self,
+        key: str,
+        input: object = None,
+        *,
+        version: VersionName | None = None,
+        timeout: DurationLike = ...,
+        **given: Unpack[Given],
+    ) -> Exploration: ...
     def sync(self, folder: Path) -> list[SyncedFile]: ...
     def list(
         self, *, status: DefinitionStatus | None = None, limit: int = 100, cursor: str | None = None

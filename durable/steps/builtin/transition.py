@@ -30,8 +30,7 @@ async def transition(ctx: Context, config: TransitionConfig) -> Done:
         async with changing_subject(ctx, db) as record:
             state = record.fields.get(subject_type.written_as(lifecycle.field))
             if state not in move.sources:
-                message = f"{show(config.transition)} cannot be made from the state {show(state)}."
-                raise _Denied("invalid_state", message)
+                raise _Denied("invalid_state", wrong_state(config.transition, state))
             await _ask_guard(ctx, config, lifecycle, record, db)
             await subject_type.assign(db, subject.id, lifecycle.field, move.target)
 
@@ -42,6 +41,11 @@ async def transition(ctx: Context, config: TransitionConfig) -> Done:
         return Done("denied", {"code": code, "message": message})
     host_of(ctx).hint(Hint.EVENTS)
     return Done("transitioned", {"transition": config.transition})
+
+
+def wrong_state(transition: str, state: object) -> str:
+    """Say why a transition is denied to a subject in this state."""
+    return f"{show(transition)} cannot be made from the state {show(state)}."
 
 
 def lifecycle_for(ctx: Context, subject_type: str, config: TransitionConfig) -> Lifecycle:

@@ -1,0 +1,188 @@
+"""The steps that start children, in a dry run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from durable.graph.builtins import StartWorkflowConfig
+from durable.graph.failures import EvaluationError
+from durable.graph.paths import MISSING, child
+from durable.machine import broods, events
+from durable.machine.broods import Brood
+from durable.machine.compensating import UNDO_CHILDREN
+from durable.machine.fans import Fan, Word
+from durable.machine.records import Ending, Status
+from durable.payloads import Json
+from durable.rehearsal.families import Family, Launch
+from durable.rehearsal.library import Sheet
+from durable.rehearsal.origins import EACH
+from durable.rehearsal.player import Player, Position, Start
+from durable.rehearsal.scenes import Scene
+from durable.rehearsal.stand_ins import StandIn, config_of
+from durable.runtime import children
+from durable.runtime.calls import Call
+from durable.steps.builtin.awaiting import UNTIL_SETTLED, not_undone
+from durable.steps.results import Done, Fail, Wait
+from durable.store.fans import SETTLED
+
+
+def abandon(player: Player) -> Wait | None:
+    """The cancel hook of a visit that has children. It lasts until they have cleaned up."""
+    if (family := _family(player)) is None:
+        return None
+    if not family.fan.abandoned:
+        player.arrival = None
+        family.tell(Word.ABANDON)
+    return None if _has_settled(player, family) else UNTIL_SETTLED
+
+
+async def _fan_out(scene: Scene, call: Call) -> Json:
+    if scene.assume.output is not None:
+        return scene.done("next", None)
+    node = scene.step.node
+    names = list(node.config["branches"]) if node.type == "parallel" else []
+    try:
+        if (family := _family(scene.player)) is None:
+            plan = broods.of_parallel if names else broods.of_map
+            fan, all_broods = plan(node.id, config_of(call))
+            if not fan.size:
+                return broods.map_output(fan, [])
+            return await _open(scene, fan, all_broods, names)
+        if not _has_settled(scene.player, family):
+            return UNTIL_SETTLED
+        fan = family.fan
+        if (culprit := broods.culprit(fan)) is not None:
+            failure = broods.failure_from(family.ended(culprit), names[culprit] if names else None)
+            raise scene.failing(Fail(failure.code, failure.message, failure.details))
+        ended = [family.ended(position) for position in range(fan.size)]
+        return broods.parallel_output(fan, names, ended) if names else broods.map_output(fan, ended)
+    except EvaluationError as error:
+        raise Fail(error.code, error.message) from None
+
+
+async def _start_workflow(scene: Scene, call: Call) -> Done | Wait:
+    player = scene.player
+    if scene.work.signal is None:
+        config: StartWorkflowConfig = config_of(call)
+        fan, (brood,) = broods.of_start(config)
+        sheet = _sheet(scene, brood)
+        if sheet and config.wait and not (scene.assume.decides or scene.state.undoing):
+            return await _open(scene, fan, [brood], [])
+        if sheet:
+            await _admit(scene, brood, sheet, config.input)
+        if not config.wait:
+            return scene.done("started", {"instance": "<instance>", "output": None})
+        if scene.assume.after:
+            scene.arrive(SETTLED)
+            return UNTIL_SETTLED
+    if scene.state.undoing or (family := _family(player)) is None:
+        outcome = scene.outcome(["completed", "failed", "cancelled"])
+        return scene.done(
+            outcome, {"instance": "<instance>", "output": _at(scene.sample(), "output")}
+        )
+    if not _has_settled(player, family):
+        return UNTIL_SETTLED
+    _, id, ending = family.ended(0)
+    return Done(ending.status, {"instance": id, "output": ending.output})
+
+
+async def _undo_children(scene: Scene, call: Call) -> Wait | None:
+    family = _family(scene.player)
+    assert family is not None
+    if scene.work.signal is None:
+        scene.player.arrival = None
+        family.tell(Word.UNDO)
+    if not family.settled:
+        return UNTIL_SETTLED
+    for position in family.undoable():
+        raise scene.failing(not_undone(family.walked[position].id))
+    return None
+
+
+def _visit(player: Player) -> tuple[int, str, int]:
+    return player.state.origin.restarts, player.state.node, player.state.visit
+
+
+def _family(player: Player) -> Family | None:
+    return player.families.get(_visit(player))
+
+
+def _has_settled(player: Player, family: Family) -> bool:
+    if family.settled and family.undoable():
+        player.record(events.ChildrenUndoable(player.rehearsal.now, player.state.node))
+    return family.settled
+
+
+async def _open(scene: Scene, fan: Fan, all_broods: Sequence[Brood], names: Sequence[str]) -> Wait:
+    """Every child's start is checked. A map's first items are walked, and those assumed of."""
+    player, rehearsal = scene.player, scene.rehearsal
+    launches: dict[int, Launch] = {}
+    endings: dict[int, Ending] = {}
+    models: set[int] = set()
+    for first, brood in enumerate(all_broods):
+        branch = names[first] if names else None
+        if (sheet := _sheet(scene, brood)) is None:
+            result = _at(scene.sample(), "results", branch or "0")
+            scene.note(f"output.results.{branch or EACH}", result, made_up=True)
+            ending = Ending(Status.COMPLETED, "", result)
+            endings |= dict.fromkeys(range(first, first + len(brood.inputs)), ending)
+            continue
+        way = ".".join(filter(None, [scene.state.node, branch]))
+        for position, input in enumerate(brood.inputs, first):
+            rehearsal.budget.spend()
+            start = await _admit(scene, brood, sheet, input)
+            own = f"{way}.{position}" if scene.step.node.type == "map" else way
+            special = own != way and rehearsal.script.narrow(player.position.scripted, [own])
+            if not special and len(models) < rehearsal.scenario.max_items:
+                models.add(position)
+            if names or special or position in models:
+                launches[position] = partial(_launch, player, sheet, start, own, way)
+    family = scene.remarks.family = Family(player, fan, launches, endings, models)
+    player.families[_visit(player)] = family
+    return UNTIL_SETTLED
+
+
+def _launch(
+    parent: Player, sheet: Sheet, start: Start, own: str, way: str, on_end: Callable[[], None]
+) -> Player:
+    above, rehearsal = parent.position, parent.rehearsal
+    position = Position(
+        name=f"{above.name}.{own}" if above.name else own,
+        prefix=f"{above.prefix}{way}.",
+        scripted=rehearsal.script.narrow(above.scripted, list(dict.fromkeys([own, way]))),
+        depth=above.depth + 1,
+        on_end=on_end,
+    )
+    return Player(rehearsal, sheet, position, start, parent.attempt)
+
+
+def _sheet(scene: Scene, brood: Brood) -> Sheet | None:
+    library = scene.rehearsal.library
+    children.check_depth(scene.player.position.depth)
+    if brood.definition is None:
+        return library.inline(scene.player.sheet, brood.inline)
+    with children.refusals():
+        return library.definition(brood.definition)
+
+
+async def _admit(scene: Scene, brood: Brood, sheet: Sheet, input: Json) -> Start:
+    subject, wanted = scene.player.subject, sheet.version.subject_type
+    with children.refusals():
+        if sheet.bare and wanted is None:
+            subject = None  # It may be published with a subject type that it never reads.
+        elif brood.definition:
+            subject = children.subject_of_child(brood.started_by, subject, wanted)
+        return Start(input, await scene.rehearsal.admit(sheet, input, subject), subject)
+
+
+def _at(value: Json, *keys: str) -> Json:
+    for key in keys:
+        value = child(value, key)
+    return None if value is MISSING else value
+
+
+BY_TYPE: dict[str, StandIn] = {
+    "map": _fan_out,
+    "parallel": _fan_out,
+    "start_workflow": _start_workflow,
+    UNDO_CHILDREN.type: _undo_children,
+}
