@@ -74,6 +74,11 @@ async def timeless_overview(me):
     return replace(seen, now=None, throughput=counted)
 
 
+async def walks(me, flow):
+    await me.definitions.create("own", flow)
+    return await me.definitions.dry_run("own", at="2030-01-31")
+
+
 # `me` is a client confined to an owner that has nothing yet, and `it` the `Things` to reach for.
 # "shared" and "total" are the application's definitions, and the second is about an invoice.
 CALLS = {
@@ -170,6 +175,12 @@ CALLS = {
         lambda me, it: me.definitions.overlay(it.key),
         lambda me, it: me.definitions.overlay("shared"),
     ],
+    "definitions.dry_run": [
+        lambda me, it: me.definitions.dry_run(it.key),
+        lambda me, it: me.definitions.dry_run(it.key, version=1),
+        lambda me, it: walks(me, starting(it.key)),
+    ],
+    "definitions.explore": lambda me, it: me.definitions.explore(it.key),
     "definitions.sync": lambda me, it: me.definitions.sync(it.folder),
     "approvals.pending": lambda me, it: me.approvals.pending(user=it.user),
     "approvals.get": lambda me, it: me.approvals.get(it.request),
