@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -120,9 +121,9 @@ def _say_run(run: DryRun) -> None:
     zone = ZoneInfo(run.timezone)
     rows = list(_rows(run, zone, ""))
     if (hidden := len(rows) - _MOST_ROWS) > 0:
-        gap = ["...", "", "", "", "", f"{hidden:,} more rows, which --json shows"]
+        gap = ["...", "", "", "", f"{hidden:,} more rows, which --json shows"]
         rows[_MOST_ROWS // 2 : -_MOST_ROWS // 2] = [gap]
-    terminal.say_table([f"AT ({zone.key})", "NODE", "TOOK", "INPUT", "BASIS", "RESULT"], rows)
+    terminal.say_table([f"AT ({zone.key})", "NODE", "TOOK", "BASIS", "RESULT", "INPUT"], rows)
     terminal.say()
     terminal.say(_ending(run))
     for heading, made_up in (("Assumed, as given:", False), ("Made up:", True)):
@@ -138,15 +139,15 @@ def _rows(instance: DryInstance, zone: ZoneInfo, indent: str) -> Iterator[Sequen
             _moment(step.started_at, zone),
             indent + _name(step),
             timeline.span(took) if took else "",
-            "" if step.input in (None, {}) else terminal.glimpse(step.input, 60),
             "" if step.basis is Basis.COMPUTED else step.basis,
             _result(step, zone),
+            "" if step.input in (None, {}) else terminal.glimpse(step.input, 60),
         ]
         for child in step.children:
-            yield ["", f"{indent}  [{child.name}]", "", "", "", terminal.status(child.status)]
+            yield ["", f"{indent}  [{child.name}]", "", "", terminal.status(child.status)]
             yield from _rows(child, zone, indent + "    ")
         if step.unwalked:
-            yield ["", f"{indent}  [{step.unwalked:,} more]", "", "", Basis.ASSUMED, "not walked"]
+            yield ["", f"{indent}  [{step.unwalked:,} more]", "", Basis.ASSUMED, "not walked"]
 
 
 def _name(step: DryStep) -> str:
@@ -157,7 +158,9 @@ def _name(step: DryStep) -> str:
 
 
 def _result(step: DryStep, zone: ZoneInfo) -> str:
-    gist = timeline.gist(step) or ("" if step.status == "completed" else step.status)
+    # An assumed output is listed below the timeline.
+    shown = replace(step, output=None) if step.basis is Basis.ASSUMED else step
+    gist = timeline.gist(shown) or ("" if step.status == "completed" else step.status)
     pending = step.deadline and step.deadline != step.ended_at
     return (
         f"{gist} (deadline {_moment(step.deadline, zone)})" if pending and step.deadline else gist

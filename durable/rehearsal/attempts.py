@@ -29,6 +29,7 @@ async def attempt(player: Player) -> events.Event:
     state, program, began = player.state, player.program, player.rehearsal.now
     step_type = _step_type(player)
     if state.cleaning_up:
+        player.arrival = None  # It was for the wait that has been abandoned.
         if wait := fans.abandon(player):
             registry = player.rehearsal.library.app.registry
             return reports.of_result(wait, step_type, program, registry, state, began, began)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from durable.errors import InvalidInput
-from durable.graph.durations import to_seconds
 from durable.graph.reading import GraphLike, file_of
 from durable.graph.templates import read_template
 from durable.graph.wording import show
@@ -83,7 +82,7 @@ class Request:
 
     def dry_run(self) -> DryRun:
         """Walk it once."""
-        budget = Budget(to_seconds(self.timeout, "timeout"), _STEPS)
+        budget = Budget(self.timeout, _STEPS)
 
         async def run() -> DryRun:
             return (await walk(Rehearsal(await self._scenario(_ITEMS), budget, {}, {}))).report()
@@ -92,7 +91,7 @@ class Request:
 
     def explore(self) -> Exploration:
         """Walk it every way."""
-        budget = Budget(to_seconds(self.timeout, "timeout"), _STEPS_TO_EXPLORE)
+        budget = Budget(self.timeout, _STEPS_TO_EXPLORE)
 
         async def run() -> Exploration:
             return await Explorer(await self._scenario(_ITEMS_TO_EXPLORE), budget).explore()

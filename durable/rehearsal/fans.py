@@ -30,7 +30,6 @@ def abandon(player: Player) -> Wait | None:
     if (family := _family(player)) is None:
         return None
     if not family.fan.abandoned:
-        player.arrival = None
         family.tell(Word.ABANDON)
     return None if _has_settled(player, family) else UNTIL_SETTLED
 
@@ -89,7 +88,6 @@ async def _undo_children(scene: Scene, call: Call) -> Wait | None:
     family = _family(scene.player)
     assert family is not None
     if scene.work.signal is None:
-        scene.player.arrival = None
         family.tell(Word.UNDO)
     if not family.settled:
         return UNTIL_SETTLED

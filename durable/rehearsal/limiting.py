@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
-from durable.errors import LimitExceeded
+from durable.errors import InvalidInput, LimitExceeded
+from durable.graph.durations import to_seconds
 from durable.payloads import Json
+from durable.steps.results import DurationLike
 
 T = TypeVar("T")
 
@@ -31,8 +33,10 @@ class Spent(Stop):
 class Budget:
     """What one call may spend: time, steps, and the bytes of the values that it reports."""
 
-    def __init__(self, seconds: float, steps: int) -> None:
-        self.seconds = seconds
+    def __init__(self, timeout: DurationLike, steps: int) -> None:
+        self.seconds = seconds = to_seconds(timeout, "timeout")
+        if not seconds:
+            raise InvalidInput("timeout must be longer than zero.")
         self.steps = 0
         self.bytes = 0
         self._most_steps = steps

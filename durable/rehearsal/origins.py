@@ -118,8 +118,8 @@ class Origins:
         if known and known.sheet:
             for raw in self._results[known.sheet]:
                 yield from _through(known.sheet, raw, tuple(rest))
-        else:
-            yield own
+        else:  # One sample serves for all the items of a map.
+            yield own._replace(keys=("results", "0", *rest)) if node.type == "map" else own
 
 
 def _through(sheet: Sheet, raw: Json, keys: Keys) -> _Hops:

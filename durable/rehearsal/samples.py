@@ -75,6 +75,9 @@ class _Maker:
         if demand.fits and _says_nothing(known):
             known = demand.fits
         options = known.alternatives()
+        nullable = any("null" in schemas.types_of(each) for each in options)
+        if nullable and demand is _UNASKED and depth >= _OPTIONAL_DEPTH:
+            return None
         option = next((o for o in options if o.get("type") != "null"), options[0])
         kinds = known.kinds() or {"array", "object", "string"}
         indexed = any(key == EACH or as_index(key) is not None for key in demand.keys)
@@ -89,7 +92,7 @@ class _Maker:
     def _scalar(self, known: Known, option: dict[str, Json], demand: Demand, label: str) -> Json:
         # The step that takes it may know more, as that this text is a duration.
         if demand.fits and option.keys() <= {"type", "title", "description"}:
-            wanted = self.value(demand.fits, _UNASKED, label, _DEEPEST)
+            wanted = self.value(demand.fits, Demand(), label, _DEEPEST)
             if (fitted := schemas.fit(known, wanted)) is not MISSING:
                 return fitted
         return schemas.scalar(option, label, self._start)

@@ -99,8 +99,12 @@ def fit(known: Known, value: Json) -> Json:
     return next((each for each in fitted if each is not MISSING), MISSING)
 
 
+def _bounds(option: dict[str, Json]) -> list[tuple[str, Decimal]]:
+    return [(key, bound) for key in _BOUNDS if (bound := as_number(option.get(key))) is not None]
+
+
 def _number(option: dict[str, Json]) -> Json:
-    bounds = [option[key] for key in _BOUNDS if key in option]
+    bounds = [plain(bound) for _, bound in _bounds(option)]
     near = [math.floor(bound) + step for bound in bounds for step in (0, 1, -1)]
     fitted = (_fit(option, each) for each in [1, *near, sum(bounds) / (len(bounds) or 1)])
     return next((each for each in fitted if each is not MISSING), 1)
@@ -116,9 +120,7 @@ def _fit(option: dict[str, Json], value: Json) -> Json:
         return moment.isoformat()[:10] if option["format"] == "date" else value
     if not types or _KINDS.get(type(value)) in types:
         return value
-    if number is None or not all(
-        holds(number, Decimal(str(option[key]))) for key, holds in _BOUNDS.items() if key in option
-    ):
+    if number is None or not all(_BOUNDS[key](number, bound) for key, bound in _bounds(option)):
         return MISSING
     if "decimal" in types:
         return str(number)

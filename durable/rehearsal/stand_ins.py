@@ -49,6 +49,7 @@ async def _wait(scene: Scene, call: Call) -> object:
 def _send(scene: Scene, listeners: dict[str, ListenConfig]) -> None:
     """Have the event come that gives the outcome. One that the caller wrote must pass `where`."""
     outcome = scene.outcome([*listeners, "timed_out"])
+    scene.note("outcome", outcome, made_up=scene.assume.outcome is None)
     if listener := listeners.get(outcome):
         sample = scene.sample()
         payload = scene.output(sample, made_up=sample["payload"] is not None)["payload"]

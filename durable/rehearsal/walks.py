@@ -13,7 +13,7 @@ from durable.rehearsal.attempts import attempt
 from durable.rehearsal.limiting import Stop
 from durable.rehearsal.player import Player, Position, Start
 from durable.rehearsal.rehearsal import Rehearsal
-from durable.rehearsal.results import DryInstance, DryRun, DryStep
+from durable.rehearsal.results import Basis, DryInstance, DryRun, DryStep
 
 _STEP_FIELDS = [field.name for field in fields(StepRun)]
 
@@ -109,4 +109,5 @@ def _step(player: Player, run: StepRun) -> DryStep:
     if family := remarks.family:
         step.children = [DryInstance(**_instance(child)) for child in family.walked.values()]
         step.unwalked = family.fan.started - len(family.walked)
+        step.basis = Basis.ASSUMED if step.unwalked else step.basis
     return step

@@ -17,6 +17,7 @@ from durable.payloads import Json
 
 _MOST_WAYS = 6
 _MOST_OPERANDS = 20
+_LARGEST = Decimal("1e300")
 _NUDGES = (1, -1, Decimal("0.01"), Decimal("-0.01"))
 
 Way: TypeAlias = list[tuple[Comparison, bool]]
@@ -92,5 +93,6 @@ def _near(value: Json) -> Iterator[Json]:
 
 
 def plain(number: Decimal) -> int | float:
-    """Return a decimal as a JSON number."""
+    """Return a decimal as a JSON number, of a size that any reader takes."""
+    number = max(-_LARGEST, min(number, _LARGEST))
     return int(number) if number == number.to_integral_value() else float(number)
