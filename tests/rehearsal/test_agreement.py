@@ -7,10 +7,11 @@ import os
 from datetime import timedelta
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 
 from durable import App, dry_run, explore, replay
 from tests.support import generated
+from tests.support.graphs import chain, node, ref
 from tests.support.waiting import until
 
 EXAMPLES = int(os.environ.get("DURABLE_TEST_EXAMPLES", "25"))
@@ -19,7 +20,7 @@ seeded = settings(
     derandomize=True,
     deadline=None,
     database=None,
-    phases=[Phase.generate],
+    phases=[Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
 # A live run's clock also moves while it works, though by far less than any generated duration.
@@ -106,7 +107,27 @@ async def assert_same_course(client, graph, dry, live):
         await assert_same_course(client, graph, dry_child, client.instance(child))
 
 
+def echo(id, n, **keys):
+    return node(id, "gen.echo", {"n": n, "fails_on": 0}, **keys)
+
+
+# A short search seldom has children that are undone after they have completed.
+UNDONE = chain(
+    echo(
+        "book",
+        1,
+        compensate={"type": "gen.echo", "config": {"n": ref("input.item"), "fails_on": 0}},
+    )
+)
+SAGAS = [
+    chain(node("each", "map", {"items": items, "graph": UNDONE}), echo("fail", 0))
+    for items in ([1, 2], [1, 0])
+]
+
+
 @seeded
+@example(workflow=generated.Workflow(SAGAS[0], {}))
+@example(workflow=generated.Workflow(SAGAS[1], {}))
 @given(workflow=generated.workflows())
 async def test_a_dry_run_a_live_run_and_a_replay_agree(app, client, run_live, workflow):
     dry = dry_run(workflow.graph, workflow.input, app=app, assume=workflow.assume, timeout=100)

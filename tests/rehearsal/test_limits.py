@@ -39,19 +39,25 @@ def test_endless_retries_stop_at_the_end_of_the_calendar():
 
 
 @pytest.mark.parametrize("call", [dry_run, explore])
-def test_children_that_multiply_stop_at_the_timeout(call):
-    flow = chain(node("a", "set"))
+def test_a_walk_stops_at_its_timeout(call):
+    call(chain(node("a", "set")))  # The first call of a process also builds the format's models.
+    assert "`timeout`" in call(chain(node("a", "set")), timeout=0.000_001).stopped
+
+
+def test_children_that_multiply_share_one_limit():
+    flow = chain(node("a", "set", {"big": "x" * 1_000_000}), output=0)
     for _ in range(8):
-        flow = chain(node("each", "map", {"items": list(range(5000)), "graph": flow}), output=0)
-    assert "`timeout`" in call(flow, timeout=1).stopped
+        flow = chain(node("each", "map", {"items": [1, 2], "graph": flow}), output=0)
+    assert "bytes" in dry_run(flow, timeout=100).stopped
 
 
-async def test_one_step_that_would_take_hours_is_interrupted():
+async def test_one_step_that_would_take_minutes_is_interrupted():
     when = {"field": "input.text", "op": "in", "value": ref("input.list"), "case": "insensitive"}
     flow = graph(
         [START, node("if", "condition", {"when": when}), node("done", "end")],
         ["start if", "if true done", "if false done"],
     )
+    assert dry_run(flow, {"text": "A", "list": ["a"]}).steps[1].outcome == "true"
     with pytest.raises(LimitExceeded, match="outlasted its limit of 1 s"):
-        dry_run(flow, {"text": "ß" * 10**6, "list": ["a"] * 100_000}, timeout=1)
+        dry_run(flow, {"text": "ß" * 10**6, "list": ["a"] * 20_000}, timeout=1)
     await until(lambda: "dry run" not in [thread.name for thread in threading.enumerate()])
