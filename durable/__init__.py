@@ -81,6 +81,7 @@ if TYPE_CHECKING:
     from durable.rehearsal.results import Exploration as Exploration
     from durable.rehearsal.results import Fault as Fault
     from durable.runtime.interventions import Upgrade as Upgrade
+    from durable.runtime.telemetry.logs import add_log_fields as add_log_fields
     from durable.runtime.triggers.webhooks import HookReceipt as HookReceipt
     from durable.steps.announcements import LifecycleEvent as LifecycleEvent
     from durable.steps.app import App as App
@@ -210,6 +211,7 @@ _HOMES = {
     "Wait": "durable.steps.results",
     "WaitingFor": "durable.client.description",
     "WorkerSummary": "durable.store.overview",
+    "add_log_fields": "durable.runtime.telemetry.logs",
     "dry_run": "durable.rehearsal.calls",
     "explore": "durable.rehearsal.calls",
     "public_holidays": "durable.bridges.holidays",

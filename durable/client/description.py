@@ -8,10 +8,12 @@ from durable.machine.interpreter import Interpreter
 from durable.machine.records import Failure, SignalKind, Status, Subject
 from durable.machine.state import Stage, State
 from durable.payloads import Json
+from durable.runtime import tracing
 from durable.runtime.programs import Compiled
 from durable.steps.builtin import BUILT_IN
 from durable.steps.subjects import subject_lane
 from durable.store import fans
+from durable.store.histories import Stored
 from durable.store.instances import Standing
 
 _OVERDUE = timedelta(seconds=5)
@@ -51,6 +53,8 @@ class Description:
     started_by: str | None
     parent_id: str | None
     forked_from: str | None
+    trace_id: str | None
+    """The id of its OpenTelemetry trace, as 32 hex digits, once it has one."""
     status: Status
     node: str
     input: Json
@@ -69,7 +73,7 @@ class Description:
 
 
 def describe(
-    version: Compiled, interpreter: Interpreter, standing: Standing, parent_id: str | None
+    version: Compiled, interpreter: Interpreter, standing: Standing, stored: Stored
 ) -> Description:
     """Put together an instance's state and its place in the queue."""
     state = interpreter.state
@@ -83,8 +87,9 @@ def describe(
         owner=state.owner,
         subject=state.subject,
         started_by=state.by,
-        parent_id=parent_id,
+        parent_id=stored.parent_id,
         forked_from=state.origin.forked_from,
+        trace_id=tracing.ids(stored.trace).get("trace_id"),
         status=status,
         node=state.node,
         input=state.input,

@@ -101,7 +101,7 @@ class Instance:
         if standing is None:
             raise unknown_instance(self.id)
         interpreter = fold(version.program, stored.events, stored.snapshot)
-        return describe(version, interpreter, standing, stored.parent_id)
+        return describe(version, interpreter, standing, stored)
 
     async def steps(self) -> list[StepRun]:
         """Return every attempt so far, in order, with its input, output, outcome and error."""

@@ -19,6 +19,7 @@ class Match:
     sent_at: datetime
     payload: Json
     by: str | None = None
+    trace: str | None = None
 
 
 def alarms(state: State) -> tuple[Alarm, ...]:

@@ -9,16 +9,17 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
-from opentelemetry import context, trace
+from opentelemetry import context
 
 from durable.graph.failures import FailureCode
 from durable.machine import events
 from durable.machine.compensating import task_in_hand
 from durable.machine.records import Phase
-from durable.runtime import calls, reports, tracing
+from durable.runtime import calls, reports
 from durable.runtime.calls import Call
 from durable.runtime.host import LiveHost
 from durable.runtime.outages import persist
+from durable.runtime.telemetry.logs import working_on
 from durable.steps.context import visit_scope
 from durable.steps.results import Fail, Retry, Wait
 from durable.steps.step_types import Function, StepType
@@ -35,7 +36,6 @@ class Attempt:
         "_began",
         "_host",
         "_run",
-        "_span",
         "_wakeup",
         "expires",
         "step_type",
@@ -49,13 +49,12 @@ class Attempt:
         timeout = task_in_hand(run.program, run.state).timeout
         self.expires = monotonic() + (timeout.seconds if timeout else step_type.options.timeout)
         self.task: asyncio.Task[object] | None = None
-        self._span: trace.Span | None = None
         self._wakeup: asyncio.Future[None] | None = None
         self._host = LiveHost(run, self.expires)
 
     async def run(self) -> events.Event | None:
         """Return the attempt's report, or None if the lease was lost."""
-        run, report = self._run, None
+        run = self._run
         try:
             call = calls.prepare(self._host, self.step_type, run.program, run.state)
         except Fail as error:
@@ -65,22 +64,17 @@ class Attempt:
         if not self.step_type.options.effects:
             return await self._report(await self._call(call))
 
-        if run.trace:
-            self._span = run.trace.start_attempt(run.state, self.step_type.key)
         # A task of its own, so that a handler which ignores cancellation can be left behind.
         task = self.task = asyncio.create_task(self._call(call))
         try:
             await asyncio.sleep(0)  # A handler that never suspends then costs no timer.
-            report = await (
+            return await (
                 self._report(task.result()) if task.done() else self._watch(call.function)
             )
         finally:
             self._host.closed = True
             if not task.done():
                 run.engine.leave_behind(task)
-            if self._span:
-                tracing.end_attempt(self._span, report)
-        return report
 
     def nudge(self, *_: object) -> None:
         """Have the attempt look again at its handler, its run and the time."""
@@ -89,9 +83,11 @@ class Attempt:
 
     async def _call(self, call: Call) -> object:
         """Return what the function returns, or what it raises, as `_Raised`."""
-        if self._span:
-            context.attach(trace.set_span_in_context(self._span))  # For this task alone.
         run, function, arguments = self._run, call.function, call.arguments
+        if self.task:  # The handler has a context of its own, so nothing need be reset.
+            working_on.set((run.id, call.ctx.node, call.ctx.attempt, run.trace))
+            if run.observer:
+                context.attach(run.observer.open_attempt(run.state, self.step_type.key))
         try:
             if call.ability:
                 await calls.authorize(call.ctx, call.ability)
@@ -166,6 +162,8 @@ class Attempt:
         retry, now = self.step_type.options.retry, self._host.now()
         report = reports.of_error(error, retry, run.program, run.state, self._began, now)
         reports.log_failure(self.step_type.key, report, error, run.log_fields())
+        if run.observer:
+            run.observer.raised = error
         return report
 
     def _interrupted(self, cause: events.Interruption) -> events.StepInterrupted:

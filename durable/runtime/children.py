@@ -52,7 +52,7 @@ class LiveChildren:
         engine, terms = self._engine, await self._terms(db, "")
         with refusals():
             groups = [await self._items(db, terms, brood) for brood in broods]
-        host, trace = engine.id if engine.lingers else None, tracing.current_context()
+        host, trace = engine.id if engine.lingers else None, tracing.inherited()
         await fans.open_fan(
             engine.db, self._run.id, scope, fan, groups, host=host, trace=trace, conn=db
         )

@@ -3,6 +3,8 @@
 import asyncio
 from time import monotonic
 
+from opentelemetry.metrics import Histogram
+
 from durable.errors import DatabaseUnavailable
 from durable.runtime import outages
 from durable.runtime.batching import Batcher
@@ -24,6 +26,7 @@ class Committer:
     """Writes the commits of many instances in one statement."""
 
     def __init__(self, db: Database, clock: DatabaseClock) -> None:
+        self.batch_size: Histogram | None = None
         self._db = db
         self._clock = clock
         self._commits = Batcher(self._write, lanes=_LANES, most=_BATCH)
@@ -67,6 +70,8 @@ class Committer:
         asked_at = monotonic()
         now, counters = await commits.commit(self._db, batch)
         self._clock.observe(now, asked_at)
+        if self.batch_size:
+            self.batch_size.record(len(batch))
         return counters
 
     async def _read_holds(self, instance_ids: list[str]) -> list[queue.Hold | None]:

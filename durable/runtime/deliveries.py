@@ -1,14 +1,18 @@
 """Delivering what `webhook` steps have queued, signed as Standard Webhooks."""
 
 import logging
+from contextlib import nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
 
 import httpx2
+from opentelemetry.trace import SpanKind
 from standardwebhooks import Webhook
 
 from durable.errors import DurableError
+from durable.runtime import tracing
+from durable.runtime.telemetry.spans import Attributes, enclosing
 from durable.steps.endpoints import Endpoint
 from durable.store.outbox import Message
 
@@ -27,6 +31,17 @@ class Undelivered(DurableError):
 
 async def deliver(endpoint: Endpoint, message: Message) -> None:
     """Make one attempt, under the id that every attempt has. Only a 2xx status is a delivery."""
+    name, tracer = f"deliver {endpoint.name}", tracing.tracer()
+    about: Attributes = {
+        "durable.definition": message.definition,
+        "durable.instance.id": message.instance_id,
+        "durable.attempt": message.attempts,
+    }
+    with enclosing(tracer, name, about, SpanKind.CLIENT) if tracer else nullcontext():
+        await _deliver(endpoint, message)
+
+
+async def _deliver(endpoint: Endpoint, message: Message) -> None:
     now = datetime.now(UTC)  # Receivers compare it with the real time, not with the database's.
     headers = {
         "content-type": "application/json",
@@ -34,6 +49,8 @@ async def deliver(endpoint: Endpoint, message: Message) -> None:
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": Webhook(endpoint.secret).sign(message.id, now, message.payload),
     }
+    if traceparent := tracing.current_context():
+        headers["traceparent"] = traceparent
     token = _delivering.set(True)
     try:
         status = await _post(endpoint.url, headers, message.payload)

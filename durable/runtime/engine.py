@@ -16,8 +16,7 @@ import anyio
 import anyio.to_thread
 
 from durable.errors import DurableError
-from durable.runtime import admitting, fanning, tracing
-from durable.runtime.batching import Batcher
+from durable.runtime import admitting, fanning
 from durable.runtime.clock import DatabaseClock
 from durable.runtime.committer import Committer
 from durable.runtime.couriers import couriers
@@ -25,13 +24,13 @@ from durable.runtime.heartbeat import Blocker, Heartbeat
 from durable.runtime.interventions import Interventions
 from durable.runtime.isolation import Gate
 from durable.runtime.lookout import Lookout
-from durable.runtime.outages import persist
 from durable.runtime.outbox import Outbox
 from durable.runtime.programs import Programs
 from durable.runtime.rationing import Ration, claim_within_limits
 from durable.runtime.run import Run, open_run
 from durable.runtime.service import Service
 from durable.runtime.starting import Starter
+from durable.runtime.telemetry.service import Telemetry
 from durable.steps.app import App
 from durable.steps.builtin import BUILT_IN
 from durable.steps.step_types import DEFAULT_TIMEOUT
@@ -92,6 +91,7 @@ class Engine:
         """Whether ready work may be waiting for a slot here."""
         self.on_children: Callable[[list[str]], None] = self._announce_children
         self.on_slot_freed: Callable[[], None] = lambda: None
+        self.on_lifespan_entered: Callable[[], None] = lambda: None
 
         codec = app.registry.codec
         self.db = Database(
@@ -110,13 +110,13 @@ class Engine:
         self.interventions = Interventions(self.db, self.programs)
         self.committer = Committer(self.db, self.clock)
         self.lookout = Lookout(self.db, self.clock)
+        self.telemetry = Telemetry(self)
         self.gate = Gate()
         self.threads = anyio.CapacityLimiter(threads)
 
         self._services: dict[Hint, Service] = {}
         self._hints = HintSender(self.db)
         self._outbox = Outbox(self.db, couriers(app.registry), lease)
-        self._traces = Batcher(self._store_traces)
         name = f"{socket.gethostname()}:{os.getpid()}"
         self._lanes = (
             ["", *served, *map(subject_lane, app.registry.subjects)] if claims_work else []
@@ -155,6 +155,8 @@ class Engine:
             self.db.sealer.check()
             self.deps = await stack.enter_async_context(self.app.dependencies())
             self._context = contextvars.copy_context()
+            self.on_lifespan_entered()
+            await self.telemetry.find_providers()
             await outbox.subscribe(self.db, list(self.listeners))
             await leases.renew(self.db, self._registration)
             self.heartbeat.start()
@@ -162,6 +164,7 @@ class Engine:
             async with anyio.create_task_group() as group:
                 for service in self._services.values():
                     group.start_soon(service.run)
+                group.start_soon(self.telemetry.service.run)
                 group.start_soon(hints.listen, self.db, list(self._services), self._heard)
                 try:
                     yield
@@ -219,12 +222,6 @@ class Engine:
         self._left_behind.add(task)
         task.add_done_callback(self._left_behind.discard)
 
-    async def give_trace(self, instance_id: str, definition: str) -> str | None:
-        """Begin the trace of an instance whose starter was not tracing."""
-        if parent := tracing.start_trace(definition, instance_id, under_caller=False):
-            await persist(partial(self._traces.submit, (instance_id, parent)))
-        return parent
-
     def _announce_children(self, instance_ids: list[str]) -> None:
         self.hint(Hint.WORK)
         self.hint(Hint.ADMISSIONS)
@@ -254,6 +251,8 @@ class Engine:
             self._runs.discard(run)
             del self._tasks[claim.id, claim.epoch]
             self.on_slot_freed()
+            if run and run.observer:
+                run.observer.close()
 
     async def _keep_up(self) -> float:
         """Square what runs here with what the database says, and take back dead workers' work."""
@@ -302,10 +301,6 @@ class Engine:
             while self._tasks:
                 await asyncio.wait(self._tasks.values())
 
-    async def _store_traces(self, traces: list[tuple[str, str]]) -> list[None]:
-        await instances.set_traces(self.db, traces)
-        return [None] * len(traces)
-
     async def _resign(self) -> None:
         for task in self._tasks.values():
             task.cancel()
@@ -323,7 +318,7 @@ class Engine:
     async def _disconnect(self) -> None:
         self.committer.close()
         self.lookout.close()
-        self._traces.close()
+        self.telemetry.close()
         await self._hints.flush()
         await self.once_db.close()
         await self.db.close()

@@ -64,7 +64,7 @@ class Forker:
                 f'Instance {original_id} cannot be forked at "{node}"{onto}. {error}'
             ) from None
         consumed = await self._consumed(original, current.program, len(kept))
-        trace = tracing.start_trace(target.definition, id) or tracing.current_context()
+        trace = tracing.inherited()
         fork = Fork(original_id, target.id, trace, slot, [*kept, forked], state, consumed)
         async with self.db.transaction() as conn:
             if not await forks.create(self.db, fork, conn):

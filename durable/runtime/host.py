@@ -86,6 +86,12 @@ class LiveHost:
         run.checkpoints[phase] = scope, value
 
     async def once(self, scope: str, name: str, effect: Callable[[Any], Awaitable[str]]) -> str:
+        observer, attempt = self._run.observer, self._run.attempt
+        if observer and observer.spans and attempt and not attempt.step_type.options.built_in:
+            return await observer.spans.once(name, effect, partial(self._once, scope, name))
+        return await self._once(scope, name, effect)
+
+    async def _once(self, scope: str, name: str, effect: Callable[[Any], Awaitable[str]]) -> str:
         if _inside_once.get():
             message = f'once("{name}") was called inside another once. Use the outer one\'s `db`.'
             raise Fail(FailureCode.INVALID_CONFIG, message)

@@ -17,7 +17,7 @@ from durable.machine.state import Stage
 from durable.runtime.amending import Amendment
 from durable.runtime.programs import Programs
 from durable.steps import approving
-from durable.store import fans, histories, queue
+from durable.store import fans, histories, queue, telemetry
 from durable.store.database import Connection, Database
 from durable.store.queue import Hold
 
@@ -46,6 +46,7 @@ class Interventions:
                 now = await queue.now(self._db, conn)
                 await self._append(hold, events.Terminated(now, by), conn)
                 await fans.abandon_latest(self._db, instance_id, conn)
+                await telemetry.note_termination(self._db, instance_id, conn)
                 why = "Its instance was terminated."
                 await approving.abandon_open(self._db, conn, instance_id, why)
         return hold is not None

@@ -61,7 +61,7 @@ class Lookout:
                 payload = payloads.decode(event.payload)
                 if accepts is None or accepts(_with_trigger(state, payload)):
                     return complete_at, Match(
-                        listener.key, event.id, event.sent_at, payload, event.by
+                        listener.key, event.id, event.sent_at, payload, event.by, event.trace
                     )
             if len(page) < most:
                 return complete_at, None

@@ -10,8 +10,10 @@ from typing import TypeAlias
 
 from durable import payloads
 from durable.graph.retries import policy_in_force
+from durable.runtime import tracing
 from durable.runtime.outages import persist
 from durable.runtime.service import POLL_SECONDS, Service
+from durable.runtime.telemetry.logs import Private, working_on
 from durable.store import outbox
 from durable.store.database import Database
 from durable.store.outbox import Message
@@ -68,10 +70,12 @@ class Outbox:
             self._carried = [id for id in self._carried if id not in carried]
 
     async def _carry(self, message: Message) -> None:
+        working_on.set((message.instance_id, None, message.attempts, message.trace))
         try:
             try:
                 async with asyncio.timeout(_COURIER_SECONDS):
-                    await self._couriers[message.topic](message)
+                    with tracing.under(message.trace):
+                        await self._couriers[message.topic](message)
             finally:
                 del self._carrying[message.id]
                 self._room[message.topic] += 1
@@ -82,7 +86,7 @@ class Outbox:
             log.warning(
                 "%s failed with %s. Trying again in %.0f s.",
                 message.topic,
-                cause,
+                Private(cause),
                 delay,
                 extra=fields,
             )

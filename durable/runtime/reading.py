@@ -67,4 +67,6 @@ async def check_condition(
 def _failed(run: "Run", error: Exception, began: datetime) -> events.StepFailed:
     report = reports.of_error(error, None, run.program, run.state, began, run.engine.clock.now())
     reports.log_failure("A read", report, error, run.log_fields())
+    if run.observer:
+        run.observer.raised = error
     return report

@@ -19,6 +19,7 @@ from durable.machine.program import Program
 from durable.machine.records import Failure
 from durable.machine.state import State
 from durable.runtime.parking import park
+from durable.runtime.telemetry.logs import Private
 from durable.steps.context import unstorable
 from durable.steps.registry import Registry
 from durable.steps.results import Done, Fail, Retry, Wait
@@ -106,7 +107,7 @@ def log_failure(
         "%s failed with %s: %s",
         what,
         failure.code,
-        failure.message,
+        Private(failure.message),
         exc_info=unexpected,
         extra=fields,
     )
@@ -126,11 +127,15 @@ def _text(value: object) -> str:
         return f"<unprintable {type(value).__name__}>"
 
 
-def _failure(error: Fail | Retry, details: payloads.Json) -> Failure:
+def failure_code(error: Fail | Retry) -> str:
+    """Return the code that an error is recorded under, whatever it was given."""
     # The code is also kept in a text column of its own, which cannot hold NUL.
     code = error.code.value if isinstance(error.code, Enum) else error.code
-    code = payloads.storable(_text(code), 200).replace("\0", "\\0")
-    return Failure(code or FailureCode.EXCEPTION, payloads.storable(_text(error.message)), details)
+    return payloads.storable(_text(code), 200).replace("\0", "\\0") or FailureCode.EXCEPTION
+
+
+def _failure(error: Fail | Retry, details: payloads.Json) -> Failure:
+    return Failure(failure_code(error), payloads.storable(_text(error.message)), details)
 
 
 def _details(details: object) -> payloads.Json:

@@ -38,5 +38,7 @@ async def restart(run: "Run", input: Json, mail: int) -> events.StepFailed | Non
     count = state.origin.restarts + 1
     origin = replace(state.origin, at=now, since=state.hears_since, restarts=count)
     fence = Fence(run.id, run.epoch, run.seq)
-    await persist(partial(restarts.restart, engine.db, fence, mail, version.id, origin, input))
+    begin = partial(restarts.restart, engine.db, fence, mail, version.id, origin, input)
+    if await persist(begin) and run.observer:
+        run.observer.restarted(state, now)
     return None

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from durable import payloads
 from durable.machine import events
 from durable.machine.commands import Execute, Finish, Read, Refold, Sleep
-from durable.machine.records import SignalKind
 from durable.machine.replay import fold
 from durable.machine.state import Stage
 from durable.machine.waking import wake
@@ -18,6 +17,7 @@ from durable.runtime.attempt import Attempt
 from durable.runtime.journal import Journal
 from durable.runtime.outages import persist
 from durable.runtime.programs import Compiled
+from durable.runtime.telemetry.observer import Observer
 from durable.steps.step_types import StepType
 from durable.store import histories
 from durable.store.claims import Claim
@@ -44,10 +44,9 @@ async def open_run(engine: "Engine", claim: Claim) -> "Run":
         stored = fresh or stored
     version = await persist(partial(engine.programs.get, stored.version_id))
     run = Run(engine, claim, stored, version)
-    if tracing.enabled():
-        parent = stored.trace or await engine.give_trace(claim.id, version.definition)
-        if parent:
-            run.trace = tracing.InstanceTrace(parent, version.definition, version.number, run.id)
+    if engine.telemetry.on:
+        run.observer = await engine.telemetry.observe(stored, version, run.state)
+        run.trace = stored.trace
     return run
 
 
@@ -66,7 +65,8 @@ class Run:
         self._interpreter = fold(version.program, stored.events, stored.snapshot)
         self.program = self._interpreter.program
         self.state = self._interpreter.state
-        self.trace: tracing.InstanceTrace | None = None
+        self.trace = stored.trace
+        self.observer: Observer | None = None
         self.attempt: Attempt | None = None
         self._journal = Journal(engine, claim, stored)
         self._orphaned = claim.orphaned
@@ -137,12 +137,16 @@ class Run:
     def log_fields(self) -> dict[str, object]:
         """Return the `extra` for a log record about this instance."""
         attempt = self.state.work.attempt if self.state.work else None
-        return {"instance_id": self.id, "node": self.state.node, "attempt": attempt}
+        ids = tracing.ids(self.trace)
+        return {"instance_id": self.id, "node": self.state.node, "attempt": attempt, **ids}
 
     def record(self, event: events.Event) -> None:
         """Apply an event, which the next commit will store."""
         self._journal.add(event, self.state)
-        self._interpreter.apply(event)
+        if self.observer:
+            self.observer.apply(self._interpreter, event)
+        else:
+            self._interpreter.apply(event)
 
     def _catch_up(self) -> None:
         """Record what happened to the instance while nobody held it."""
@@ -150,8 +154,6 @@ class Run:
         if state.stage is Stage.ENDED:
             self.record(events.Recalled(self.engine.clock.now(), self.cancellation is not None))
         elif self._orphaned and not state.paused and placing.attempting_effects(self._interpreter):
-            if self.trace:
-                self.trace.lost(state)
             now, cause = self.engine.clock.now(), events.Interruption.LEASE_LOST
             self.record(events.StepInterrupted(now, state.node, state.now, cause))
 
@@ -227,8 +229,8 @@ class Run:
         if isinstance(met, events.StepFailed):
             self.record(met)
         elif event := wake(sleep, state.node, now, oldest, met):
-            if self.trace and parking and isinstance(event, events.Signalled) and _ends_wait(event):
-                self.trace.waited(state, parking.opened_at, event)
+            if self.observer and oldest:
+                self.observer.sender = oldest.trace
             self.record(event)
         elif not engine.lingers or self._should_go():
             await self._commit(Move.SLEEP)
@@ -280,10 +282,10 @@ class Run:
         if isinstance(answer, int):
             self.seq = commit.new_seq
             journal.landed(commit)
+            if self.observer and commit.events:
+                self.observer.landed(self.state, engine.clock.now() if commit.ending else None)
             if move is not Move.KEEP:
                 self.held = False
-                if self.trace and commit.ending:
-                    self.trace.ended(self.state, commit.ending)
                 return
         if answer != journal.mail:
             await self._read_mail()
@@ -292,7 +294,3 @@ class Run:
         self.learn(hold := await self.engine.committer.hold(self.id))
         if hold:
             self._journal.mail_came(hold.mail)
-
-
-def _ends_wait(event: events.Signalled) -> bool:
-    return event.kind is not SignalKind.RETRY

@@ -10,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import asyncpg
+from opentelemetry.trace import Span
 
 from durable import payloads
 from durable.errors import (
@@ -152,7 +153,8 @@ class Starter:
         """Return the new ids, or none if the key has been used."""
         texts = [payloads.encode(input) for input in inputs]
         payloads.check_bulk(texts, "inputs")
-        rows: list[Start] = []
+        rows = [new_start(text, key, subject) for text in texts]
+        spans = _open_start_spans(terms.definition, rows) if conn is None else []
         cached = self._current.get((terms.owner, terms.definition)) if inputs else None
         current = partial(self.current, terms.owner, terms.definition, conn)
         version = await (self._programs.get(cached, conn) if cached else current())
@@ -163,12 +165,13 @@ class Starter:
                 if version.id == (version := await current()).id:
                     raise
                 continue
-            rows = rows or [new_start(terms.definition, text, key, subject) for text in texts]
             for row, (trigger, slot) in zip(rows, admitted, strict=True):
                 row.trigger, row.slot = trigger, slot
             if len(await starts.insert(self._db, terms, version.id, rows, conn)) == len(rows):
                 if terms.due_at or version.program.concurrency:
                     self._hint(Hint.ADMISSIONS)
+                for span in spans:
+                    span.end()
                 return [row.id for row in rows]
             if key and await starts.find_by_key(self._db, terms, key, conn):
                 return []
@@ -226,11 +229,20 @@ def _if_asyncpg(conn: "Connection | None") -> "Connection | None":
     return conn if isinstance(conn, asyncpg.Connection) else None
 
 
-def new_start(definition: str, input: str, key: str | None, subject: Subject | None) -> Start:
-    """Return the row of a new instance, having begun its trace under the current span."""
-    id = starts.new_instance_id()
-    trace = tracing.start_trace(definition, id) if tracing.enabled() else tracing.current_context()
+def new_start(input: str, key: str | None, subject: Subject | None) -> Start:
+    """Return the row of a new instance, whose trace is to hang under the current span."""
+    id, trace = starts.new_instance_id(), tracing.inherited()
     return Start(id, input, key, trace, subject.key if subject else None)
+
+
+def _open_start_spans(definition: str, rows: Sequence[Start]) -> list[Span]:
+    """One that is never ended is never exported, so a refusal or a repeat leaves none."""
+    if not (tracer := tracing.tracer()):
+        return []
+    spans = [tracing.start_span(tracer, definition, row.id) for row in rows]
+    for row, span in zip(rows, spans, strict=True):
+        row.trace = tracing.traceparent(span)
+    return spans
 
 
 def check_start(version: Compiled, subject: Subject | None, by: str | None) -> None:

@@ -123,7 +123,7 @@ _REDELIVER = "INSERT INTO durable.deliveries SELECT unnest($1::bigint[])"
 
 def _oldest(address: str) -> str:
     return f"""(
-        SELECT id, sent_at, payload, sent_by FROM durable.events e
+        SELECT id, sent_at, payload, sent_by, trace FROM durable.events e
         WHERE {address} AND name = l.event AND NOT spent
           AND (sent_at, id) > (l.after_at, l.after_id)
           AND NOT EXISTS (
@@ -204,6 +204,7 @@ class Candidate:
     sent_at: datetime
     payload: str
     by: str | None
+    trace: str | None
 
 
 async def emit(
@@ -284,7 +285,7 @@ async def look(db: Database, looks: Sequence[Look]) -> tuple[datetime, list[list
         [look.most for look in looks],
     )
     found: list[list[Candidate]] = [[] for _ in looks]
-    for _, position, event_id, sent_at, payload, by in rows:
+    for _, position, event_id, sent_at, payload, by, trace in rows:
         if event_id is not None:
-            found[position - 1].append(Candidate(event_id, sent_at, db.unseal(payload), by))
+            found[position - 1].append(Candidate(event_id, sent_at, db.unseal(payload), by, trace))
     return rows[0][0], found

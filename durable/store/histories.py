@@ -1,6 +1,7 @@
 """Reading an instance back: its row, its snapshot and its events."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from pydantic import ConfigDict, TypeAdapter
 
@@ -50,6 +51,7 @@ class Stored:
     """Set if its parent waits for it to end."""
     has_slot: bool
     trace: str | None
+    created_at: datetime
     snapshot: State | None
     events: list[Event]
     seq: int
@@ -96,6 +98,7 @@ def read_stored(db: Database, row: Row) -> Stored:
         fan_id=row["fan_id"],
         has_slot=row["has_slot"],
         trace=row["trace"],
+        created_at=row["created_at"],
         snapshot=None if snapshot is None else decode_state(snapshot),
         events=events,
         seq=(row["snapshot_seq"] or 0) + len(events),

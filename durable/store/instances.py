@@ -96,10 +96,6 @@ SELECT durable.now(), i.ended_at, q.worker_id IS NOT NULL, q.ready_at IS NOT NUL
        ARRAY(SELECT DISTINCT unnest(step_types) FROM live)
 FROM durable.instances i LEFT JOIN durable.queue q ON q.instance_id = i.id WHERE i.id = $1
 """
-_SET_TRACE = """
-UPDATE durable.instances i SET trace = t.trace FROM unnest($1::uuid[], $2::text[]) AS t (id, trace)
-WHERE i.id = ANY(ARRAY[t.id]) AND i.trace IS NULL
-"""
 _SET_VERSION = "UPDATE durable.instances SET version_id = $2 WHERE id = $1"
 _ENDING = TypeAdapter(list[Ending], config=ConfigDict(defer_build=True))
 
@@ -194,11 +190,6 @@ async def standing(db: Database, instance_id: str) -> Standing | None:
     """Read where an instance stands with the workers."""
     rows = await db.fetch(_STANDING, instance_id)
     return Standing(*rows[0]) if rows else None
-
-
-async def set_traces(db: Database, traces: Sequence[tuple[str, str]]) -> None:
-    """Store the trace context of instances that were started without one."""
-    await db.fetch(_SET_TRACE, [id for id, _ in traces], [trace for _, trace in traces])
 
 
 async def set_version(db: Database, instance_id: str, version_id: int, conn: Connection) -> None:

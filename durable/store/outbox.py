@@ -28,7 +28,7 @@ WITH chosen AS MATERIALIZED (
     WHERE id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING *
 )
 SELECT t.id::text, t.topic, t.attempts, t.created_at, t.instance_id::text, i.definition, i.owner,
-       i.subject, t.payload
+       i.subject, t.payload, i.trace
 FROM taken t
 CROSS JOIN LATERAL (SELECT * FROM durable.instances WHERE id = t.instance_id OFFSET 0) i
 ORDER BY t.created_at
@@ -61,6 +61,7 @@ class Message:
     owner: str
     subject: str | None
     payload: str
+    trace: str | None
 
 
 def lifecycle_notice(event: str, node: str | None, data: Json) -> Notice:

@@ -1,6 +1,7 @@
 """The app that worker processes serve in tests. Its handlers report to a `Trial`."""
 
 import asyncio
+import logging
 import os
 import signal
 import threading
@@ -132,6 +133,7 @@ async def mail(ctx):
 @app.step("trial.log")
 async def log(ctx, config: dict):
     ctx.logger.info("Heard %s", config["text"], extra={"said": config["text"]})
+    logging.getLogger("library").info("Connecting.")
 
 
 @app.step("trial.start")
@@ -168,6 +170,17 @@ async def _slow_lifespan():
         print("Cooled down.", flush=True)
 
 
+async def _traced_lifespan():
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter()))
+    trace.set_tracer_provider(provider)
+    yield
+
+
+self_traced = App(lifespan=_traced_lifespan)
 broken = App(lifespan=_broken_lifespan)
 slow = App(lifespan=_slow_lifespan)
 empty = App()

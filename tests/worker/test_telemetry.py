@@ -1,136 +1,132 @@
-"""Traces, as a collector receives them from workers that are given only OTEL_* variables."""
+"""What a collector receives from workers that are given only OTEL_* variables."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import asyncio
 
 import pytest
-from opentelemetry import trace
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from durable import ConfigurationError
+from durable_worker.telemetry import find_exporter, wanted
 from tests.support.graphs import chain, node, ref
+from tests.support.telemetry import SECRET, attributes
 from tests.support.trial_app import APP
-from tests.support.waiting import until_waiting
+from tests.support.waiting import until, until_waiting
 
-SECRET = "4111-1111"
 ORDER = chain(
     node("charge", "trial.traced", {"card": ref("input.card")}),
+    node("pack", "trial.work", {"hold": "began", "echo": ref("input.card")}),
     node("reply", "wait", {"event": "reply"}),
     node("print", "trial.traced_thread", {"card": ref("input.card")}, retry={"backoff": [0]}),
 )
+ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "set"}
 
 
-class Collector(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Receiver)
-        self.bodies = []
-        self.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{self.server_port}"}
-
-    def spans(self, trace_id=None):
-        return [
-            span
-            for body in self.bodies
-            for resource in ExportTraceServiceRequest.FromString(body).resource_spans
-            for scope in resource.scope_spans
-            for span in scope.spans
-            if trace_id in (None, span.trace_id)
-        ]
+async def stop(worker):
+    worker.terminate()
+    assert await worker.exited() == 0
 
 
-class _Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
-        self.send_response_only(200)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-
-@pytest.fixture
-def collector():
-    with Collector() as collector:
-        threading.Thread(target=collector.serve_forever, args=[0.01], daemon=True).start()
-        yield collector
-        collector.shutdown()
-
-
-def family(spans, root=b""):
-    """List each span's name with its parent's."""
-    names = {root: None} | {span.span_id: span.name for span in spans}
-    return sorted(((span.name, names[span.parent_span_id]) for span in spans), key=str)
-
-
-def expected(parent):
-    names = ("run order", "step charge", "wait reply", "step print", "step print")
-    return [
-        *((name, parent) for name in names),
-        ("query", "step charge"),
-        *[("render", "step print")] * 2,
-    ]
-
-
-async def test_each_instance_has_one_trace_across_two_workers_and_a_wait(
-    client, processes, collector
+async def test_a_kill_and_a_wait_leave_one_trace_with_no_duplicate_and_no_payload(
+    client, processes, trial, collector
 ):
+    env = collector.env | {"OTEL_BSP_SCHEDULE_DELAY": "20"}
     await client.publish("order", ORDER)
-    caller = trace.SpanContext(0xABC, 0xDEF, False, trace.TraceFlags(trace.TraceFlags.SAMPLED))
-    with trace.use_span(trace.NonRecordingSpan(caller)):
-        traced = await client.start("order", {"card": SECRET})
-    untraced = await client.start("order", {"card": SECRET})
-
-    first = await processes.start(APP, env=collector.env)
-    for instance in (traced, untraced):
-        await until_waiting(instance)
-    first.terminate()
-    await first.exited()
-    second = await processes.start(APP, env=collector.env)
-    for instance in (traced, untraced):
-        await instance.signal("reply", SECRET)
-        assert await instance.result(30) == {"card": SECRET}
-    second.terminate()
-    await second.exited()
-
-    callers_trace = caller.trace_id.to_bytes(16)
-    (new_trace,) = {span.trace_id for span in collector.spans()} - {callers_trace}
-    under_caller = family(collector.spans(callers_trace), caller.span_id.to_bytes(8))
-    assert under_caller == sorted(expected(None), key=str)
-    on_its_own = [("start order", None), *expected("start order")]
-    assert family(collector.spans(new_trace)) == sorted(on_its_own, key=str)
-    assert sum(span.status.message == "exception" for span in collector.spans()) == 2
-    assert not any(SECRET.encode() in body for body in collector.bodies)
-
-
-async def test_an_attempt_lost_with_its_worker_shows_in_the_trace(
-    processes, trial, collector, begin
-):
-    instance = await begin(node("pack", "trial.work", {"hold": "began"}))
-    victim = await processes.start(APP, "--lease", 1)
-    await trial.reached("began")
+    workers = await asyncio.gather(*(processes.start(APP, "--lease", 1, env=env) for _ in "ab"))
+    instance = await client.start("order", {"card": SECRET})
+    holder = (await trial.reached("began")).pid
+    await until(lambda: "step charge" in [span.name for span in collector.spans()])
+    survivor, victim = sorted(workers, key=lambda worker: worker.pid == holder)
     victim.kill()
     trial.release(2)
-    successor = await processes.start(APP, env=collector.env)
-    await instance.result(30)
-    successor.terminate()
-    await successor.exited()
+    await until_waiting(instance, "reply")
+    await instance.signal("reply", SECRET)
+    assert await instance.result(30) == {"card": SECRET}
+    await stop(survivor)
 
-    assert sorted((span.name, span.status.message) for span in collector.spans()) == [
-        ("lost pack", "lease_lost"),
-        ("run pack", ""),
-        ("start pack", ""),
-        ("step pack", ""),
+    spans = collector.spans()
+    assert {span.trace_id.hex() for span in spans} == {(await instance.describe()).trace_id}
+    names = {b"": None} | {span.span_id: span.name for span in spans}
+    found = [
+        (names[s.parent_span_id], s.name, attributes(s).get("durable.attempt"), s.status.message)
+        for s in spans
     ]
+    expected = [
+        (None, "start order", None, ""),
+        ("start order", "step charge", 1, ""),
+        ("step charge", "query", None, ""),
+        ("start order", "lost pack", 1, "lease_lost"),
+        ("start order", "step pack", 2, ""),
+        ("start order", "wait reply", 1, ""),
+        ("start order", "step print", 1, "exception"),
+        ("start order", "step print", 2, ""),
+        *[("step print", "render", None, "")] * 2,
+        ("start order", "run order", None, ""),
+    ]
+    assert sorted(found, key=str) == sorted(expected, key=str)
+    assert "durable.lease.losses" in [metric.name for metric, _ in collector.metrics()]
+    (failure,) = [r for r in collector.logs() if "failed with" in r.body.string_value]
+    assert failure.trace_id == spans[0].trace_id
+    assert SECRET in survivor.log
+    assert not any(SECRET.encode() in body for _, body in collector.requests)
 
 
-async def test_an_instance_started_by_a_traced_program_hangs_from_its_span(
-    client, processes, collector, begin
-):
-    await client.publish("child", chain(node("charge", "trial.traced")))
-    worker = await processes.start(APP, env=collector.env)
-    child = await (await begin(node("parent", "trial.start", {"key": "child"}))).result(30)
-    await client.instance(child).result(30)
-    worker.terminate()
-    await worker.exited()
-
-    assert len({span.trace_id for span in collector.spans()}) == 1
-    assert set(family(collector.spans())) >= {
-        ("start child", "step parent"),
-        ("step charge", "start child"),
+async def test_each_of_several_processes_exports_as_the_variables_say(processes, collector, begin):
+    env = collector.env | {
+        "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"{collector.url}/own/metrics",
+        "OTEL_SERVICE_NAME": "shop",
+        "OTEL_TRACES_SAMPLER": "always_off",
     }
+    supervisor = await processes.spawn(APP, "--processes", 2, env=env).ready(processes=2)
+    instance = await begin(node("say", "trial.log", {"text": "hello"}))
+    await instance.result(30)
+    await stop(supervisor)
+
+    assert {path for path, _ in collector.requests} == {"/own/metrics", "/v1/logs"}
+    senders = {(by["service.name"], by["service.instance.id"]) for _, by in collector.metrics()}
+    assert [name for name, _ in senders] == ["shop", "shop"]
+    (record,) = [r for r in collector.logs() if r.body.string_value == "Connecting."]
+    assert attributes(record)["durable.instance.id"] == instance.id
+    assert record.trace_id.hex() == (await instance.describe()).trace_id
+
+
+async def test_neither_its_own_provider_nor_a_mistake_nor_a_dead_collector_holds_up_an_app(
+    processes, collector, begin
+):
+    collector.answers.clear()
+    env = collector.env | {
+        "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "pigeon",
+        "OTEL_EXPORTER_OTLP_TIMEOUT": "1000",
+    }
+    worker = await processes.start("tests.support.trial_app:self_traced", env=env)
+    await (await begin(node("note", "set"))).result(30)
+    await stop(worker)
+
+    assert '"name": "run note"' in worker.log
+    assert "No logs are exported. The OTLP protocol must be one of" in worker.log
+    assert "The collector did not take the last telemetry" in worker.log
+    assert [path for path, _ in collector.requests] == ["/v1/metrics"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "exporters"),
+    [
+        ({}, []),
+        (ENDPOINT, ["otlp"]),
+        ({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "set"}, ["otlp"]),
+        ({"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": "set"}, []),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": ""}, []),
+        ({"OTEL_TRACES_EXPORTER": "console, otlp"}, ["console", "otlp"]),
+        (ENDPOINT | {"OTEL_TRACES_EXPORTER": "None"}, []),
+        (ENDPOINT | {"OTEL_LOGS_EXPORTER": "none"}, ["otlp"]),
+        (ENDPOINT | {"OTEL_SDK_DISABLED": "TRUE"}, []),
+    ],
+)
+def test_a_signal_is_exported_only_if_the_variables_ask(variables, exporters):
+    assert wanted("traces", variables) == exporters
+
+
+def test_a_missing_exporter_is_named_with_its_package(monkeypatch):
+    monkeypatch.setattr("sys.path", [])  # As if no package were installed.
+    with pytest.raises(ConfigurationError, match="Install opentelemetry-exporter-otlp-proto-grpc"):
+        find_exporter("traces", "otlp", {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"})
+    with pytest.raises(ConfigurationError, match='has the exporter "zipkin"'):
+        find_exporter("traces", "zipkin", {})

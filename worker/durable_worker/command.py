@@ -12,6 +12,7 @@ from durable_worker.logs import configure_logging
 from durable_worker.options import Options
 from durable_worker.process import build_worker, run_until_stopped
 from durable_worker.supervisor import Supervisor
+from durable_worker.telemetry import Exports
 
 command = cyclopts.App(
     name="durable-worker",
@@ -36,7 +37,9 @@ def _serve(options: Options) -> int:
             run_until_stopped(worker, options)
         return 0
     supervisor = Supervisor(options)
-    with serving_health(options.health_host, options.health_port, supervisor.healthy):
+    health = serving_health(options.health_host, options.health_port, supervisor.healthy)
+    with health, Exports() as exports:
+        exports.begin(["logs"])
         return supervisor.run()
 
 

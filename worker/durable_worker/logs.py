@@ -7,6 +7,8 @@ import sys
 from datetime import UTC, datetime
 from typing import Literal
 
+from durable.runtime.telemetry.logs import add_log_fields
+
 LogFormat = Literal["text", "json"]
 LogLevel = Literal["debug", "info", "warning", "error"]
 
@@ -18,17 +20,19 @@ def configure_logging(format: LogFormat, level: LogLevel) -> None:
     """Send every logger's records to stderr."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
+    handler.addFilter(add_log_fields)
     logging.basicConfig(level=level.upper(), handlers=[handler])
     logging.captureWarnings(True)
 
 
-def _fields(record: logging.LogRecord) -> dict[str, object]:
+def fields_of(record: logging.LogRecord) -> dict[str, object]:
+    """Return what has been added to a record, as by `extra`."""
     return {k: v for k, v in vars(record).items() if k not in _STANDARD_FIELDS and v is not None}
 
 
 class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        fields = "".join(f"  {name}={value}" for name, value in _fields(record).items())
+        fields = "".join(f"  {name}={value}" for name, value in fields_of(record).items())
         fields = fields.replace("\n", "\\n")
         first, *rest = super().format(record).split("\n")
         head = f"{self.formatTime(record)} {record.levelname:<7} [{record.process}] {first}{fields}"
@@ -38,7 +42,7 @@ class _TextFormatter(logging.Formatter):
 
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = _fields(record) | {
+        line = fields_of(record) | {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
             "level": record.levelname.lower(),
             "logger": record.name,

@@ -12,7 +12,7 @@ from durable.store.location import locate
 from durable_worker.loading import load_app
 from durable_worker.options import Options
 from durable_worker.stopping import Stop
-from durable_worker.telemetry import exporting_traces
+from durable_worker.telemetry import Exports
 from durable_worker.worker import Worker
 
 log = logging.getLogger("durable.worker")
@@ -43,7 +43,9 @@ def run_until_stopped(
     gc.set_threshold(20_000, 20, 20)
     # Not `uvloop.run`, which would wait for ever on a handler that ignores cancellation.
     loop = uvloop.new_event_loop()
-    with exporting_traces():
+    with Exports() as exports:
+        # Not before, because a provider can be set only once, and the app's own comes first.
+        worker.on_lifespan_entered = exports.begin
         loop.run_until_complete(_serve(worker, options, on_ready))
 
 

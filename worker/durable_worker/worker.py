@@ -1,7 +1,7 @@
 """The worker: an engine, and the services that feed it."""
 
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Self
@@ -62,6 +62,7 @@ class Worker:
             grace=grace,
             once_connections=once_connections,
         )
+        self.on_lifespan_entered: Callable[[], None] = lambda: None
         self._hosted: Hosted[Engine] | None = None
         self._engine: Engine | None = None
 
@@ -110,6 +111,7 @@ class Worker:
                 once_connections=settings.once_connections,
                 claims_work="steps" in settings.roles,
             )
+            engine.on_lifespan_entered = self.on_lifespan_entered
             services, timers = self._services(engine), "timers" in settings.roles
             async with engine.running(services, settings.grace, keeps_time=timers):
                 yield engine

@@ -12,6 +12,7 @@ from durable.graph.triggers import EventTrigger
 from durable.machine.records import Subject
 from durable.payloads import Json
 from durable.runtime.programs import Programs
+from durable.runtime.telemetry.logs import Private
 from durable.runtime.triggers.vetting import (
     REFUSALS,
     TURN_SECONDS,
@@ -55,7 +56,8 @@ class Judge:
         self._vetter = vetter
         self._routes: dict[tuple[str, str], list[Route]] = {}
         self._in_use: dict[str, bool] = {}
-        self._troubles: Counter[str] = Counter()
+        self._troubles: Counter[tuple[str, ...]] = Counter()
+        """By log message and its arguments."""
 
     async def judge(self, batch: Sequence[Taken]) -> list[Verdict]:
         """Give each row its verdict. A subject type with a slow loader holds up no other."""
@@ -78,8 +80,8 @@ class Judge:
                 else:
                     await self._slot(verdict, subject)
             spent[kind] = spent.get(kind, 0) + monotonic() - began
-        for trouble, count in self._troubles.items():
-            log.warning("%s Triggered starts put off: %d.", trouble, count)
+        for (trouble, *arguments), count in self._troubles.items():
+            log.warning(trouble + " Triggered starts put off: %d.", *arguments, count)
         return verdicts
 
     @contextmanager
@@ -95,7 +97,7 @@ class Judge:
             due_at = row.due_at + backoff(failures)
             verdict.later.append(replace(row, due_at=due_at, failures=failures, last_error=why))
             what = f'Starting "{key}"' if key else "Finding an event's owner"
-            self._troubles[f"{what} failed with {why}, and will be tried again."] += 1
+            self._troubles["%s failed with %s, and will be tried again.", what, Private(why)] += 1
 
     async def _slot(self, verdict: Verdict, subject: Subject | None) -> None:
         taken = verdict.taken
@@ -164,6 +166,7 @@ class Judge:
     def _hand_over(self, verdict: Verdict, row: Pending, subject_type: str) -> None:
         verdict.later.append(replace(row, lane=subject_type))
         self._troubles[
-            f'This app has no subject type "{subject_type}", so events about one are left for a '
-            "worker that has it and the role timers."
+            'This app has no subject type "%s", so events about one are left for a worker that '
+            "has it and the role timers.",
+            subject_type,
         ] += 1

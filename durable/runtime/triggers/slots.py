@@ -14,6 +14,7 @@ from durable.graph.triggers import ScheduleTrigger
 from durable.machine.records import Subject
 from durable.runtime.programs import Compiled
 from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS
+from durable.runtime.telemetry.logs import Private
 from durable.runtime.triggers.vetting import (
     HOLD,
     LOAD_SECONDS,
@@ -73,7 +74,7 @@ async def _take_turn(engine: "Engine", position: Position, deadline: float) -> N
         log.warning(
             "The schedule of %s failed with %s, and will go on from there.",
             name,
-            position.last_error,
+            Private(position.last_error),
         )
     else:
         # With more to do, it goes behind the other schedules that are due.
@@ -168,7 +169,8 @@ class _Turn:
             at.last_error = cause(error)
             about = f" for {key!r}" if key else ""
             name = _name(self._version, at)
-            log.warning("The slot %s did not start %s%s. %s", slot, name, about, at.last_error)
+            why = Private(at.last_error)
+            log.warning("The slot %s did not start %s%s. %s", slot, name, about, why)
             return False
         except Exception as error:
             # Its pending start asks again, and the other subjects need not wait for that. But it

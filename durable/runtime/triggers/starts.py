@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from durable.runtime import tracing
 from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS
+from durable.runtime.telemetry.logs import Private
 from durable.runtime.triggers.judging import Judge, Verdict
 from durable.runtime.triggers.vetting import HOLD, Candidate, Vetter
 from durable.store import events, starts
@@ -49,7 +50,7 @@ async def start_pending(engine: "Engine") -> float:
 
     for verdict in verdicts:
         for key, reason in verdict.refusals:
-            log.warning('%s did not start "%s". %s', _source(verdict.taken), key, reason)
+            log.warning('%s did not start "%s". %s', _source(verdict.taken), key, Private(reason))
     if owners:
         engine.hint(Hint.EVENTS)
     for hint in {candidate.hint for verdict in verdicts for candidate, _ in verdict.starts}:

@@ -47,8 +47,8 @@ class Candidate:
     concurrency_slot: str | None = None
 
     def row(self, key: str | None) -> Start:
-        """Return the instance to create, having begun its trace under the current span."""
-        start = new_start(self.version.definition, payloads.encode(self.input), key, self.subject)
+        """Return the instance to create, whose trace is to hang under the current span."""
+        start = new_start(payloads.encode(self.input), key, self.subject)
         start.trigger = payloads.encode(self.trigger)
         start.by, start.slot = self.by, self.concurrency_slot
         return start

@@ -19,6 +19,7 @@ from durable.payloads import Json
 from durable.runtime import tracing
 from durable.runtime.facts import FactSource
 from durable.runtime.programs import Compiled, Programs
+from durable.runtime.telemetry.logs import Private
 from durable.runtime.triggers.vetting import LOAD_SECONDS, REFUSALS, Candidate, Vetter, cause
 from durable.steps.registry import Registry
 from durable.store import definitions, starts
@@ -99,7 +100,8 @@ class Receiver:
                 f"{error}. Sign the request as Standard Webhooks does, with this hook's secret."
             ) from None
         except Exception as error:  # Most senders' own libraries refuse by raising.
-            log.warning('Verifying a request for "%s" raised %r.', addressee.definition, error)
+            raised = Private(repr(error))
+            log.warning('Verifying a request for "%s" raised %s.', addressee.definition, raised)
         if verdict is not True:
             raise InvalidSignature("The request's signature was not accepted.")
 
