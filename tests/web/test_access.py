@@ -1,6 +1,7 @@
 """Routes are found by asking the app, so a new one is covered as soon as it is added."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 from fastapi import FastAPI, HTTPException
@@ -10,24 +11,30 @@ from durable import Client, ConfigurationError
 from durable.web import Caller, create_app
 from durable_worker import Worker
 from tests.support.dumps import dump
+from tests.support.processes import ROOT
 from tests.support.waiting import until_waiting
 from tests.support.web import ECHO, SECRET, authenticate, caller, furnish, refusal, serving
 
 TEMPLATE = {"definition": {"key": "imported"}, "graph": ECHO}
 # A body that each call accepts, where it needs one.
 BODIES = {
+    "cancel_many": {"status": "waiting"},
     "create_definition": {"key": "new", "graph": ECHO},
     "decide_approval": {"approve": True},
     "emit_event": {"event": "e"},
     "emit_many": {"events": [{"event": "e"}]},
+    "fork_instance": {"node": "sign"},
     "import_template": {"template": TEMPLATE},
     "publish_graph": {"graph": ECHO},
     "resolve_flags": {"values": []},
+    "retry_many": {"status": "failed"},
     "save_draft": {"graph": ECHO},
     "signal_instance": {"event": "e"},
     "start_instance": {"definition": SECRET},
     "start_many": {"definition": SECRET, "inputs": [{}]},
     "touch_subject": {"subject": ["invoice", 1]},
+    "upgrade_instance": {"version": 1},
+    "upgrade_many": {"definition": SECRET, "to": 1},
     "validate_graph": {"graph": ECHO},
 }
 
@@ -244,3 +251,17 @@ async def test_no_answer_can_be_framed_cached_or_sniffed(web, http):
         assert response.headers["x-content-type-options"] == "nosniff"
     assert refusal(response) == (500, "internal_error")
     assert "password" not in response.text
+
+
+async def test_the_manuals_host_runs_as_it_is_written(url, app, monkeypatch):
+    async def by_session(session):
+        return SimpleNamespace(id="u1", company="acme", is_operator=False) if session else None
+
+    monkeypatch.setenv("DURABLE_DATABASE_URL", url)
+    page = (ROOT / "docs/http-api.md").read_text()
+    names = {"app": app, "users": SimpleNamespace(by_session=by_session)}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    async with serving(names["host"], "/flows/api/v1") as http:
+        assert (await http.get("/me")).status_code == 401
+        me = await http.get("/me", headers={"cookie": "session=1"})
+    assert me.json() == {"user": "u1", "owner": "acme", "may_write": False}

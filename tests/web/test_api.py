@@ -149,6 +149,33 @@ async def test_the_history_names_the_caller_of_each_intervention(app, client, la
     assert await recorded("terminated", "u4")
 
 
+async def test_instances_are_forked_upgraded_and_changed_by_filter(client, launch, api, get, post):
+    first = await launch(WAITS)
+    await until_waiting(first)
+    forked = await post(f"/instances/{first.id}/fork", caller("u2"), node="w")
+    fork = client.instance(forked["id"])
+    await until_waiting(fork)
+    later = chain(node("w", "wait", {"event": "e"}), output=2)
+    await client.publish("flow", later)
+
+    await post(f"/instances/{first.id}/upgrade", caller("u3"), version=2)
+    await until(lambda: is_on(first, 2))
+    assert await get(f"/instances/{first.id}/graph") == later
+    upgraded = await post("/bulk/upgrade", caller("u4"), definition="flow", version=1, to=2)
+    assert upgraded["done"] + upgraded["requested"] == 1
+    await until(lambda: is_on(fork, 2))
+
+    assert refusal(await api.post("/bulk/cancel", json={"reason": "All."}))[0] == 422
+    assert (await post("/bulk/cancel", caller("u5"), definition="flow"))["done"] == 2
+    for instance, users in [(first, {"u3", "u5"}), (fork, {"u2", "u4", "u5"})]:
+        await until_cancelled(instance)
+        assert {getattr(event, "by", None) for event in await instance.history()} == {None, *users}
+
+
+async def is_on(instance, version):
+    return (await instance.describe()).version == version
+
+
 async def test_an_approval_is_listed_for_and_decided_as_the_caller(client, launch, api, get, post):
     instance = await launch(asks("u2"))
     request = await request_of(client, instance)

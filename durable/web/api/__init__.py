@@ -9,6 +9,7 @@ from fastapi.openapi.utils import get_openapi
 from durable.payloads import Json
 from durable.web.api import (
     approvals,
+    bulk,
     definitions,
     drafts,
     instances,
@@ -25,7 +26,7 @@ router = APIRouter(
     responses={"default": {"model": ErrorBody, "description": "An error."}},
     generate_unique_id_function=lambda route: route.name,
 )
-for part in (system, definitions, drafts, instances, interventions, triggers, approvals):
+for part in (system, definitions, drafts, instances, interventions, bulk, triggers, approvals):
     router.include_router(part.router)
 
 

@@ -152,6 +152,18 @@ async def list_steps(instance: NamedInstance) -> Listing[StepRun]:
     return listing(await instance.steps())
 
 
+@router.get("/instances/{id}/graph")
+async def get_instance_graph(instance: NamedInstance) -> dict[str, Json]:
+    """Return the graph of the version that it runs now."""
+    return await instance.graph()
+
+
+@router.get("/instances/{id}/export")
+async def export_instance(instance: NamedInstance) -> dict[str, Json]:
+    """Return its history, graph and state as one document, for `durable replay`."""
+    return await instance.export()
+
+
 @router.get("/instances/{id}/history")
 async def get_history(instance: NamedInstance) -> History:
     """Return the ordered record of all that has happened, and who made each change."""

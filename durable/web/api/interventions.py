@@ -1,10 +1,13 @@
 """Changing the course of an instance. Its history records the caller as `by`."""
 
+from pydantic import BaseModel
+
 from durable.payloads import Json
+from durable.runtime.interventions import Upgrade
 from durable.web.access import CurrentCaller
-from durable.web.api.instances import NamedInstance
+from durable.web.api.instances import Created, NamedInstance
 from durable.web.api.routing import section
-from durable.web.api.shapes import Body, Changed, IdempotencyKey
+from durable.web.api.shapes import UNREPEATABLE, Body, Changed, IdempotencyKey
 
 router = section("interventions")
 
@@ -16,6 +19,22 @@ class Signal(Body):
 
 class Cancellation(Body):
     reason: str | None = None
+
+
+class Fork(Body):
+    node: str
+    visit: int = 1
+    version: int | None = None
+
+
+class Target(Body):
+    version: int
+
+
+class UpgradeAnswer(BaseModel):
+    """It is "requested" while a worker holds the instance, whose description then tells more."""
+
+    upgrade: Upgrade
 
 
 @router.post("/instances/{id}/signal", status_code=204)
@@ -56,3 +75,17 @@ async def pause_instance(instance: NamedInstance, caller: CurrentCaller) -> Chan
 async def resume_instance(instance: NamedInstance, caller: CurrentCaller) -> Changed:
     """End a pause."""
     return Changed(changed=await instance.resume(by=caller.user))
+
+
+@router.post("/instances/{id}/fork", status_code=201, dependencies=UNREPEATABLE)
+async def fork_instance(instance: NamedInstance, caller: CurrentCaller, body: Fork) -> Created:
+    """Start a new instance that keeps the history before a visit, and runs on from there."""
+    return Created(id=(await instance.fork(**dict(body), by=caller.user)).id)
+
+
+@router.post("/instances/{id}/upgrade")
+async def upgrade_instance(
+    instance: NamedInstance, caller: CurrentCaller, body: Target
+) -> UpgradeAnswer:
+    """Move a live instance to another version, on which its whole history must replay."""
+    return UpgradeAnswer(upgrade=await instance.upgrade(body.version, by=caller.user))

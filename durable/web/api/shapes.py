@@ -74,7 +74,7 @@ async def _no_idempotency_key(
     if idempotency_key is not None:
         raise InvalidInput(
             "This call cannot honour an Idempotency-Key: a repeat would do it all again. "
-            "Leave the header out, or start and emit one at a time."
+            "Leave the header out."
         )
 
 
