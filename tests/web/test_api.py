@@ -81,6 +81,14 @@ async def test_a_template_is_exported_imported_resolved_and_discarded(client, ge
     assert await post("/definitions/copy/draft/discard") == {"changed": True}
 
 
+async def test_a_draft_is_walked_and_nothing_is_started(client, post):
+    await client.definitions.create("order", asks("u1"))
+    walked = await post("/definitions/order/dry-run", assume={"sign": "rejected"})
+    assert walked["path"] == ["start", "sign", "rejected"]
+    assert len((await post("/definitions/order/explore"))["paths"]) > 1
+    assert await client.instances() == []
+
+
 async def test_text_in_place_of_a_graph_is_never_read_as_a_file(api, tmp_path):
     file = tmp_path / "graph.json"
     file.write_text(json.dumps(ECHO))

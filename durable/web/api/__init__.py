@@ -12,6 +12,7 @@ from durable.web.api import (
     bulk,
     definitions,
     drafts,
+    dry_runs,
     instances,
     interventions,
     system,
@@ -26,7 +27,17 @@ router = APIRouter(
     responses={"default": {"model": ErrorBody, "description": "An error."}},
     generate_unique_id_function=lambda route: route.name,
 )
-for part in (system, definitions, drafts, instances, interventions, bulk, triggers, approvals):
+for part in (
+    system,
+    definitions,
+    drafts,
+    dry_runs,
+    instances,
+    interventions,
+    bulk,
+    triggers,
+    approvals,
+):
     router.include_router(part.router)
 
 
