@@ -23,6 +23,7 @@ from durable.steps.app import App
 from durable_worker.exiting import exit_after
 from durable_worker.loading import load_app
 from durable_worker.logs import configure_logging
+from durable_worker.telemetry import Exports
 from durable_worker.worker import Worker
 
 log = logging.getLogger("durable.worker")
@@ -58,12 +59,13 @@ def main() -> int:
         if plan.first and error.__cause__ is None:  # The command is wrong, and not the code.
             return NO_SUCH_APP
         app = None
-    # Not `asyncio.run`, which would wait for ever on a handler that ignores cancellation.
-    asyncio.new_event_loop().run_until_complete(_serve(plan, app, listener))
+    with Exports() as exports:
+        # Not `asyncio.run`, which would wait for ever on a handler that ignores cancellation.
+        asyncio.new_event_loop().run_until_complete(_serve(plan, app, listener, exports))
     return 0
 
 
-async def _serve(plan: Plan, app: App | None, listener: socket.socket) -> None:
+async def _serve(plan: Plan, app: App | None, listener: socket.socket, exports: Exports) -> None:
     stop, location = stop_on_signal(), plan.target.locate()
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(plan.target.connect(app))
@@ -72,6 +74,7 @@ async def _serve(plan: Plan, app: App | None, listener: socket.socket) -> None:
             if plan.graphs:
                 await _sync(client, plan.graphs)
             worker = Worker(app, location.url, schema=location.schema, grace=_GRACE_SECONDS)
+            worker.on_lifespan_entered = exports.begin
             try:
                 await stack.enter_async_context(worker)
                 state = f"Ready: serving {plan.app}."

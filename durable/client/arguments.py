@@ -1,6 +1,6 @@
 """Checking the arguments that several calls share."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -9,6 +9,7 @@ from durable import payloads
 from durable.errors import InvalidInput
 from durable.graph.calendars import Almanac
 from durable.graph.durations import parse_duration
+from durable.graph.instants import parse_instant
 from durable.machine.records import Subject
 from durable.store.queue import Cancellation
 from durable.store.starts import Terms
@@ -28,13 +29,18 @@ def check_terms(owner: str, key: str, priority: int, by: str | int | None) -> Te
 
 def check_delay(delay: object, now: datetime) -> datetime | None:
     """Return when a start falls due, or None if it is due already."""
-    if not isinstance(delay, datetime):
-        due_at = Almanac(ZoneInfo("UTC"), None, {}).after(parse_duration(delay), now)
-    elif delay.tzinfo:
-        due_at = delay.astimezone(UTC)
+    if isinstance(delay, datetime):
+        due_at = check_instant(delay, "delay")
     else:
-        raise InvalidInput(f"delay must be a duration or a datetime with a time zone, not {delay}.")
+        due_at = Almanac(ZoneInfo("UTC"), None, {}).after(parse_duration(delay), now)
     return due_at if due_at > now else None
+
+
+def check_instant(instant: object, what: str) -> datetime:
+    """Return a datetime that has a time zone, in UTC."""
+    if not isinstance(instant, datetime) or instant.utcoffset() is None:
+        raise InvalidInput(f"{what} must be a datetime with a time zone, not {instant!r:.60}.")
+    return parse_instant(instant, ZoneInfo("UTC"))
 
 
 def check_cancellation(reason: object, by: object) -> Cancellation:

@@ -6,6 +6,7 @@ from typing import TypeVar
 from uuid import UUID
 
 from durable import payloads
+from durable.client.arguments import check_instant
 from durable.errors import InvalidInput, did_you_mean
 from durable.machine.records import Status, Subject
 from durable.store import instances
@@ -66,8 +67,8 @@ async def search(
         )
     check_limit(limit)
     for name, instant in (("since", since), ("until", until)):
-        if instant is not None and not (isinstance(instant, datetime) and instant.tzinfo):
-            raise InvalidInput(f"{name} must be a datetime with a time zone, not {instant!r}.")
+        if instant is not None:
+            check_instant(instant, name)
     if version is not None and (type(version) is not int or not 0 < version < 2**31):
         raise InvalidInput(f"version must be a whole number from 1, not {version!r:.60}.")
     if version and definition is None:

@@ -1,5 +1,6 @@
 import asyncio
 from contextlib import suppress
+from datetime import datetime
 
 import pytest
 
@@ -139,3 +140,11 @@ async def test_work_goes_by_priority_and_then_started_before_new(
     for instance in [old, *others]:
         await instance.result(30)
     assert order == [1, "started", 0, -1]
+
+
+async def test_an_instant_past_the_calendars_end_is_refused(client):
+    await client.publish("flow", chain(output=1))
+    beyond = datetime.fromisoformat("9999-12-31T23:59:59-23:00")
+    for call in (client.start("flow", delay=beyond), client.instances(since=beyond)):
+        with pytest.raises(InvalidInput, match="outside the years"):
+            await call

@@ -16,7 +16,7 @@ class Filters(Body):
 
     definition: str | None = None
     version: int | None = None
-    status: Status | None = Field(None, strict=False)
+    status: Status | None = Field(default=None, strict=False)
     node: str | None = None
     subject: SubjectPair | None = None
     parent: str | None = None

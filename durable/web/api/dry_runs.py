@@ -17,11 +17,13 @@ class Scenario(Body):
     """It is walked as if the caller had started it."""
 
     input: Json = None
-    version: int | Literal["draft"] | None = Field(None, description="By default, any draft.")
-    assume: dict[str, Json] | None = Field(None, examples=[{"charge": "declined"}])
+    version: int | Literal["draft"] | None = Field(
+        default=None, description="By default, any draft."
+    )
+    assume: dict[str, Json] | None = Field(default=None, examples=[{"charge": "declined"}])
     subject_fields: dict[str, Json] | None = None
     owner_fields: dict[str, Json] | None = None
-    at: str | None = Field(None, description="When it starts, in ISO 8601.")
+    at: str | None = Field(default=None, description="When it starts, in ISO 8601.")
     max_items: int | None = None
 
 

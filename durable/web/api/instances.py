@@ -36,8 +36,10 @@ _LONGEST_WAIT = 60  # Proxies tend to drop a request that is silent for longer.
 
 class _Starting(Body):
     definition: str
-    priority: int = Field(0, description="A higher one is claimed sooner.")
-    delay: float | str | None = Field(None, description='Seconds, or a duration such as "90s".')
+    priority: int = Field(default=0, description="A higher one is claimed sooner.")
+    delay: float | str | None = Field(
+        default=None, description='Seconds, or a duration such as "90s".'
+    )
     not_before: Instant | None = None
 
     @model_validator(mode="after")
@@ -64,12 +66,14 @@ class Search(BaseModel):
     definition: str | None = None
     version: int | None = None
     status: Status | None = None
-    node: str | None = Field(None, description="Where it stands, or ended.")
-    subject: str | None = Field(None, pattern=".:.", description="Such as invoice:42.")
+    node: str | None = Field(default=None, description="Where it stands, or ended.")
+    subject: str | None = Field(default=None, pattern=".:.", description="Such as invoice:42.")
     parent: str | None = None
     failure_code: str | None = None
     idempotency_key: str | None = None
-    matching: str | None = Field(None, description="An id, key, subject or awaited correlation.")
+    matching: str | None = Field(
+        default=None, description="An id, key, subject or awaited correlation."
+    )
     since: AwareDatetime | None = None
     until: AwareDatetime | None = None
 
@@ -135,7 +139,7 @@ async def search_instances(
     cursor: Cursor = None,
 ) -> Listing[InstanceSummary]:
     """Search instances, newest first. `since` and `until` bound the time they started."""
-    given = dict(filters, subject=Subject.from_key(filters.subject))
+    given: dict[str, Json] = dict(filters, subject=Subject.from_key(filters.subject))
     found = await client.instances(**given, limit=limit, cursor=cursor)
     return listing(found)
 

@@ -41,7 +41,7 @@ class Touch(Body):
 
 
 class NewSecret(Body):
-    secret: str | None = Field(None, description="For a sender that issues its own.")
+    secret: str | None = Field(default=None, description="For a sender that issues its own.")
 
 
 class Emitted(BaseModel):
