@@ -12,9 +12,11 @@ import anyio.to_thread
 from opentelemetry import context
 
 from durable.graph.failures import FailureCode
+from durable.graph.validation.catalogue import BUILT_INS
 from durable.machine import events
 from durable.machine.compensating import task_in_hand
 from durable.machine.records import Phase
+from durable.payloads import Json
 from durable.runtime import calls, reports
 from durable.runtime.calls import Call
 from durable.runtime.host import LiveHost
@@ -173,10 +175,16 @@ class Attempt:
         run, state = self._run, self._run.state
         # The commit before this attempt fenced the visit's handler, so the answer is final.
         scope = visit_scope(state.node, state.visit, state.origin.restarts, Phase.RUN)
-        effects = self.step_type.options.effects and await persist(
+        effects = _onces_are_effects(self.step_type, state.config) and await persist(
             partial(markers.has_effects, run.engine.db, run.id, scope)
         )
         return events.CleanedUp(self._host.now(), state.node, began, effects)
+
+
+def _onces_are_effects(step_type: StepType[..., Any], config: Json) -> bool:
+    """A built-in that waits uses `once` to open its request or its fan, which its hook closes."""
+    built_in = BUILT_INS.get(step_type.key)
+    return not (built_in and built_in.waits(config))
 
 
 @dataclass(frozen=True, slots=True)

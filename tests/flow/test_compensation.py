@@ -233,6 +233,38 @@ async def test_a_fans_own_compensation_stands_in_for_its_childrens(launch, log):
     assert log == ["all"]
 
 
+@pytest.mark.parametrize(("on", "undone"), [(None, ["a1"]), (["next", "error"], ["each?"])])
+async def test_a_fan_that_fails_has_its_children_undone_unless_on_has_error(
+    launch, log, on, undone
+):
+    inner = chain(node("check", "t.do", {"fail": ref("input.item")}), undoable("a"))
+    config = {"items": [False, True], "graph": inner, "concurrency": 1}
+    await failure_of(await launch(chain(undoable("each", config, "map", on))))
+    assert log == undone
+
+
+@pytest.mark.parametrize(
+    ("type", "config", "outcomes"),
+    [
+        ("approval", {"approvers": [{"kind": "user", "id": "u1"}]}, ["approved", "rejected"]),
+        ("start_workflow", {"definition": "child", "wait": True}, ["completed", "failed"]),
+        ("parallel", {"branches": {"only": {"definition": "child"}}}, ["next"]),
+    ],
+)
+async def test_a_built_in_that_is_cancelled_as_it_waits_is_not_undone(
+    client, launch, log, type, config, outcomes
+):
+    await client.publish("child", chain(HEAR))
+    nodes = [START, undoable("a"), undoable("it", config, type, outcomes[:1]), node("done", "end")]
+    instance = await launch(
+        graph(nodes, ["start a", "a it", *(f"it {each} done" for each in outcomes)])
+    )
+    await until_waiting(instance, "it")
+    await instance.cancel()
+    await until_cancelled(instance)
+    assert log == ["a1"]
+
+
 async def test_a_loser_of_a_race_is_undone_even_if_it_completed(launch, log):
     instance = await launch(
         chain(fan_out("race", "any", a=chain(undoable("a")), b=chain(undoable("b"))))
