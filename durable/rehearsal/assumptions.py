@@ -15,6 +15,7 @@ from durable.rehearsal.library import Library, Sheet
 from durable.steps.results import DurationLike
 
 ASSUMED_FAILURE = "assumed_failure"
+ASSUMED_MESSAGE = "This failure was assumed."
 COMPENSATION = ":compensate"
 """Follows a node's name, to name the step that undoes it."""
 

@@ -11,8 +11,8 @@ from durable.machine import events
 from durable.machine.compensating import task_in_hand
 from durable.machine.records import Parking
 from durable.rehearsal import fans, stand_ins
-from durable.rehearsal.assumptions import ASSUMED_FAILURE
-from durable.rehearsal.player import ASSUMED_MESSAGE, Player
+from durable.rehearsal.assumptions import ASSUMED_FAILURE, ASSUMED_MESSAGE
+from durable.rehearsal.player import Player
 from durable.rehearsal.results import Basis
 from durable.rehearsal.scenes import Scene
 from durable.runtime import calls, reports

@@ -11,7 +11,8 @@ from durable.machine.fans import Fan, FanStage, Orders, Word
 from durable.machine.records import Ending, Status
 from durable.machine.reopening import PARENT_STOPPED
 from durable.machine.state import Stage
-from durable.rehearsal.player import Arrival, Player
+from durable.rehearsal.player import Player
+from durable.rehearsal.records import Arrival
 from durable.store.fans import SETTLED
 
 _CANCELLED = Ending(Status.CANCELLED, "", reason=PARENT_STOPPED)

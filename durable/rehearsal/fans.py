@@ -15,7 +15,8 @@ from durable.payloads import Json
 from durable.rehearsal.families import Family, Launch
 from durable.rehearsal.library import Sheet
 from durable.rehearsal.origins import EACH
-from durable.rehearsal.player import Player, Position, Start
+from durable.rehearsal.player import Player
+from durable.rehearsal.records import Position, Start
 from durable.rehearsal.scenes import Scene
 from durable.rehearsal.stand_ins import StandIn, config_of
 from durable.runtime import children

@@ -1,25 +1,26 @@
 """One instance in a dry run: carry out the interpreter's commands, as `runtime.run` does."""
 
 from collections import ChainMap, Counter
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from durable.errors import InvalidInput
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.machine import events
 from durable.machine.commands import DEADLINE, Execute, Finish, Read, Sleep
 from durable.machine.program import Step
-from durable.machine.records import Ending, Failure, Origin, SignalKind, Subject
+from durable.machine.records import Ending, Failure, Origin, SignalKind
 from durable.machine.reopening import PARENT_STOPPED
 from durable.machine.state import Stage, State
 from durable.machine.step_runs import StepReader, StepRun, StepStatus
 from durable.machine.waking import Match, wake
 from durable.payloads import Json
-from durable.rehearsal.assumptions import COMPENSATION, NOTHING, Assume, at_visit
+from durable.rehearsal.assumptions import ASSUMED_MESSAGE, COMPENSATION, NOTHING, Assume, at_visit
 from durable.rehearsal.library import Sheet
 from durable.rehearsal.limiting import Stop
+from durable.rehearsal.records import Arrival, Position, Remarks, Start
 from durable.rehearsal.rehearsal import Rehearsal
 from durable.rehearsal.results import Basis, Fault
 from durable.runtime import placing, reports
@@ -29,47 +30,6 @@ if TYPE_CHECKING:
     from durable.rehearsal.families import Family
 
 RESTARTS = 2
-ASSUMED_MESSAGE = "This failure was assumed."
-
-
-class Start(NamedTuple):
-    """What an instance begins with."""
-
-    input: Json
-    trigger: Json
-    subject: Subject | None
-
-
-class Arrival(NamedTuple):
-    """What is going to end a wait: the event under `key`, or with no key its condition."""
-
-    at: datetime
-    key: str | None = None
-    payload: Json = None
-
-
-@dataclass(slots=True)
-class Remarks:
-    """What a dry run knows of an attempt that its history does not say."""
-
-    basis: Basis = Basis.COMPUTED
-    deadline: datetime | None = None
-    family: "Family | None" = None
-
-
-@dataclass(frozen=True, slots=True)
-class Position:
-    """Where an instance stands among the others.
-
-    `name` is its own, as in "each.3". `prefix`, as in "each.", is shared with its siblings, and
-    `scripted` lists the prefixes that something is assumed under.
-    """
-
-    name: str = ""
-    prefix: str = ""
-    scripted: Sequence[str] = ("",)
-    depth: int = 0
-    on_end: Callable[[], None] | None = None
 
 
 class Player:

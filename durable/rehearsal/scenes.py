@@ -8,8 +8,10 @@ from durable.graph.durations import parse_duration
 from durable.machine.records import Phase
 from durable.machine.step_runs import StepStatus
 from durable.payloads import Json
+from durable.rehearsal.assumptions import ASSUMED_MESSAGE
 from durable.rehearsal.demands import no_database
-from durable.rehearsal.player import ASSUMED_MESSAGE, Arrival, Player
+from durable.rehearsal.player import Player
+from durable.rehearsal.records import Arrival
 from durable.rehearsal.results import Basis
 from durable.steps.app import App
 from durable.steps.context import Context

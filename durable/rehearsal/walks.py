@@ -11,7 +11,8 @@ from durable.machine.state import Stage
 from durable.machine.step_runs import StepRun
 from durable.rehearsal.attempts import attempt
 from durable.rehearsal.limiting import Stop
-from durable.rehearsal.player import Player, Position, Start
+from durable.rehearsal.player import Player
+from durable.rehearsal.records import Position, Start
 from durable.rehearsal.rehearsal import Rehearsal
 from durable.rehearsal.results import Basis, DryInstance, DryRun, DryStep
 

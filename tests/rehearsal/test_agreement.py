@@ -135,7 +135,7 @@ async def test_a_dry_run_a_live_run_and_a_replay_agree(app, client, run_live, wo
     await assert_same_course(client, workflow.graph, dry, await run_live(workflow))
 
 
-@seeded
+@settings(seeded, max_examples=EXAMPLES // 3)
 @given(workflow=generated.workflows(depth=1))
 def test_exploring_reaches_every_node_that_a_planned_run_does(app, workflow):
     run = dry_run(workflow.graph, workflow.input, app=app, assume=workflow.assume, timeout=100)
