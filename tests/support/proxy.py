@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
-_READY_AND_IDLE = b"Z\0\0\0\5I"
+_READY = b"Z\0\0\0\5"  # One more byte follows, which is "I" outside a transaction.
 
 
 class LossyProxy:
@@ -22,6 +22,12 @@ class LossyProxy:
     def rewrite(self, old, new):
         """Swap these bytes, for as many others, in every request."""
         self._rewrite = old, new
+
+    def drop(self):
+        """Cut every connection, and count them."""
+        for writer in self._links:
+            writer.transport.abort()
+        return len(self._links) // 2
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._link, "127.0.0.1", 0)
@@ -46,7 +52,11 @@ class LossyProxy:
         return await asyncio.open_connection(host, port)
 
     async def _link(self, from_client, to_client):
-        from_server, to_server = await self._connect()
+        try:
+            from_server, to_server = await self._connect()
+        except OSError:
+            to_client.close()
+            return
         self._links |= {to_client, to_server}
         withheld = None
 
@@ -62,8 +72,8 @@ class LossyProxy:
             while data := await from_server.read(2**20):
                 if withheld is None:
                     to_client.write(data)
-                elif (withheld := withheld + data).endswith(_READY_AND_IDLE):
-                    self.lost += 1
+                elif (withheld := withheld + data)[:-1].endswith(_READY):
+                    self.lost += withheld.endswith(b"I")
                     return
 
         async def pump(direction):
@@ -73,3 +83,4 @@ class LossyProxy:
             to_server.close()
 
         await asyncio.gather(pump(requests), pump(replies))
+        self._links -= {to_client, to_server}
