@@ -37,7 +37,7 @@ async def admit(engine: "Engine") -> float:
     engine.hint(Hint.WORK)
     if rulings.replaced:
         engine.hint(Hint.HELD)
-    return 0 if due else LOCKED_SECONDS
+    return 0 if len(due) == _BATCH else LOCKED_SECONDS
 
 
 async def _rule(db: Database, due: list[Admission], conn: Connection) -> Rulings:

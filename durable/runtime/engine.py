@@ -17,6 +17,7 @@ import anyio.to_thread
 
 from durable.errors import DurableError
 from durable.runtime import admitting, fanning
+from durable.runtime.bloat import Bloat
 from durable.runtime.clock import DatabaseClock
 from durable.runtime.committer import Committer
 from durable.runtime.couriers import couriers
@@ -122,6 +123,7 @@ class Engine:
             ["", *served, *map(subject_lane, app.registry.subjects)] if claims_work else []
         )
         self._open_lanes = [lane for lane in self._lanes if lane not in self.limited]
+        self.bloat = Bloat(self.db, self._open_lanes)
         self._registration = leases.Registration(self.id, name, lease, self._lanes)
         self.heartbeat = Heartbeat(location, self._registration, self._blocker)
         self._context = contextvars.Context()
@@ -163,8 +165,10 @@ class Engine:
             stack.push_async_callback(self._resign)
             async with anyio.create_task_group() as group:
                 for service in self._services.values():
-                    group.start_soon(service.run)
+                    group.start_soon(service.run, self.bloat.pause_after)
                 group.start_soon(self.telemetry.service.run)
+                if not self.lingers:
+                    group.start_soon(Service("vacuum", self.bloat.survey).run)
                 group.start_soon(hints.listen, self.db, list(self._services), self._heard)
                 try:
                     yield
@@ -174,8 +178,8 @@ class Engine:
 
     async def claim(self, most: int, first_owner: str) -> list[claims.Claim]:
         """Take ready instances that no quota holds back, and begin running them."""
-        asked_at = monotonic()
-        claimed = await claims.claim(self.db, self.id, self._open_lanes, most, first_owner)
+        asked_at, lanes, since = monotonic(), self._open_lanes, self.bloat.fronts.ready_at
+        claimed = await claims.claim(self.db, self.id, lanes, most, first_owner, since=since)
         self._begin(claimed, asked_at)
         return claimed
 

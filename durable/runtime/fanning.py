@@ -30,7 +30,8 @@ async def advance_fans(engine: "Engine") -> float:
         taken = await fans.take(db, told, conn)
         by_id = {stored.id: stored.fan for stored in taken}
         orders: dict[int, Orders] = defaultdict(Orders)
-        for fan_id, word, position, size in await fans.take_words(db, taken, conn):
+        words = await fans.take_words(db, taken, conn)
+        for fan_id, word, position, size in words:
             rules.hear(by_id[fan_id], word, position, size, orders[fan_id])
 
         moved: list[str] = []
@@ -51,7 +52,7 @@ async def advance_fans(engine: "Engine") -> float:
         engine.hint(Hint.HELD)
     if settled:
         engine.hint(Hint.EVENTS)
-    return 0 if taken else LOCKED_SECONDS
+    return 0 if len(words) >= _WORDS else LOCKED_SECONDS
 
 
 async def _carry_out(

@@ -12,9 +12,6 @@ log = logging.getLogger("durable.worker")
 POLL_SECONDS = 0.5
 """How long work can lie unseen when the hint for it is lost, or was never sent."""
 LOCKED_SECONDS = 0.005
-"""A row that a pass had to skip is in a commit, which is this brief."""
-
-LOCKED_SECONDS = 0.005
 """The rest after a pass that had to skip a locked row. Locks are held only this briefly."""
 
 
@@ -30,11 +27,15 @@ class Service:
         """Have the next pass begin now, or straight after the one in progress."""
         self._woken.set()
 
-    async def run(self) -> NoReturn:
-        """Loop until cancelled. Each pass returns the seconds to rest."""
+    async def run(self, pause_after: Callable[[float], float] = lambda _: 0) -> NoReturn:
+        """Loop until cancelled. Each pass returns the seconds to rest.
+
+        `pause_after` is given a pass's seconds, and returns a rest that no waking cuts short.
+        """
         loop = asyncio.get_running_loop()
         while True:
             self._woken.clear()
+            began = loop.time()
             try:
                 rest = await persist(self._one_pass)
             except Exception:
@@ -43,6 +44,8 @@ class Service:
                 continue
             alarm = loop.call_later(rest, self._woken.set)
             try:
+                if rest > 0 and (pause := pause_after(loop.time() - began)):
+                    await asyncio.sleep(pause)
                 await self._woken.wait()
             finally:
                 alarm.cancel()

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from durable.store import histories
 from durable.store.database import Connection, Database, Row
+from durable.store.fronts import BEGINNING
 from durable.store.queue import PAUSED
 
 _LEASE_IS_LIVE = """
@@ -42,7 +43,7 @@ _CLAIM = f"""
 WITH RECURSIVE lanes (owner, step_type, served, last_served, owners) AS (
     SELECT owner, step_type, served, CASE WHEN served THEN owner END, served::integer FROM (
         SELECT owner, step_type, {_SERVED} AS served FROM durable.queue q
-        WHERE ready_at IS NOT NULL AND owner >= $4 AND {_LEASE_IS_LIVE}
+        WHERE ready_at >= $5 AND owner >= $4 AND {_LEASE_IS_LIVE}
         ORDER BY owner, step_type LIMIT 1
     ) first
     UNION ALL
@@ -50,14 +51,14 @@ WITH RECURSIVE lanes (owner, step_type, served, last_served, owners) AS (
            l.owners + (n.served AND n.owner IS DISTINCT FROM l.last_served)::integer
     FROM lanes l CROSS JOIN LATERAL (
         SELECT owner, step_type, {_SERVED} AS served FROM durable.queue q
-        WHERE ready_at IS NOT NULL AND (owner, step_type) > (l.owner, l.step_type)
+        WHERE ready_at >= $5 AND (owner, step_type) > (l.owner, l.step_type)
         ORDER BY owner, step_type LIMIT 1
     ) n
     WHERE l.owners <= $3
 ), locked AS MATERIALIZED (
     SELECT l.owners, q.* FROM lanes l CROSS JOIN LATERAL (
         SELECT instance_id, priority, started, ready_at FROM durable.queue
-        WHERE ready_at IS NOT NULL AND owner = l.owner AND step_type = l.step_type
+        WHERE ready_at >= $5 AND owner = l.owner AND step_type = l.step_type
         ORDER BY priority DESC, started DESC, ready_at
         LIMIT (SELECT ceil($3::numeric / greatest(max(owners), 1)) FROM lanes)
         FOR UPDATE SKIP LOCKED
@@ -109,9 +110,11 @@ async def claim(
     most: int,
     first_owner: str,
     conn: "Connection | None" = None,
+    *,
+    since: datetime = BEGINNING,
 ) -> list[Claim]:
     """Take up to `most` instances that need one of `step_types`, from `first_owner` onwards."""
-    rows = await db.fetch(_CLAIM, worker_id, step_types, most, first_owner, conn=conn)
+    rows = await db.fetch(_CLAIM, worker_id, step_types, most, first_owner, since, conn=conn)
     return [_read(row) for row in rows]
 
 

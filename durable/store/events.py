@@ -66,7 +66,8 @@ SELECT t.status, t.status IS NULL OR EXISTS (
 # the rest again is harmless.
 _DELIVER = f"""
 WITH taken AS MATERIALIZED (
-    SELECT event_id FROM durable.deliveries ORDER BY event_id LIMIT $1 FOR UPDATE SKIP LOCKED
+    SELECT event_id FROM durable.deliveries WHERE event_id >= $3
+    ORDER BY event_id LIMIT $1 FOR UPDATE SKIP LOCKED
 ), waiters AS MATERIALIZED (
     SELECT w.instance_id, array_agg(e.id) AS event_ids
     FROM taken t
@@ -265,9 +266,9 @@ async def signal(
     return (rows[0][0], rows[0][1]) if rows else None
 
 
-async def deliver(db: Database, most: int) -> Sweep:
+async def deliver(db: Database, most: int, first_id: int = 0) -> Sweep:
     """Wake the instances that wait for up to `most` undelivered events."""
-    (row,) = await db.fetch(_DELIVER, most, TOUCH)
+    (row,) = await db.fetch(_DELIVER, most, TOUCH, first_id)
     return Sweep(*row)
 
 

@@ -11,6 +11,7 @@ from datetime import datetime
 from durable.machine.commands import DEADLINE, Alarm
 from durable.machine.records import Listener, SignalKind, Subject
 from durable.store.database import Database
+from durable.store.fronts import BEGINNING
 from durable.store.queue import FOR_ANY_WORKER, WAKE
 
 TOUCH = "durable.touch"
@@ -19,7 +20,7 @@ TOUCH = "durable.touch"
 _FIRE_DUE = f"""
 WITH due AS MATERIALIZED (
     SELECT ctid AS place, instance_id, any_worker FROM durable.waits
-    WHERE due_at <= durable.now() ORDER BY due_at LIMIT $1
+    WHERE due_at BETWEEN $2 AND durable.now() ORDER BY due_at LIMIT $1
 ), locked AS MATERIALIZED (
     SELECT d.* FROM (
         SELECT instance_id, bool_or(any_worker) AS any_worker, array_agg(place) AS places
@@ -98,7 +99,7 @@ def address_of(listener: Listener) -> str:
     return "" if listener.subject is None else f"s:{listener.subject}"
 
 
-async def fire_due(db: Database, most: int) -> Sweep:
+async def fire_due(db: Database, most: int, since: datetime = BEGINNING) -> Sweep:
     """Wake the instances of up to `most` due rows."""
-    (row,) = await db.fetch(_FIRE_DUE, most)
+    (row,) = await db.fetch(_FIRE_DUE, most, since)
     return Sweep(*row)

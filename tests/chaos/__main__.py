@@ -6,7 +6,7 @@ import logging
 import sys
 from collections import Counter
 
-from tests.chaos.rig import private_rig
+from tests.chaos.rig import private_rig, unwind_on_sigterm
 from tests.chaos.run import run_chaos
 
 
@@ -23,6 +23,7 @@ def main():
     parser.add_argument("--keep", help="a new folder in which to leave the data and the logs")
     options = vars(parser.parse_args())
     logging.getLogger("durable").setLevel(logging.ERROR)  # The caller's outages are intended.
+    unwind_on_sigterm()
     with private_rig(options.pop("keep")) as rig:
         outcome = asyncio.run(run_chaos(rig, **options, report=report))
 

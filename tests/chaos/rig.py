@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import signal
 import tempfile
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -22,6 +23,11 @@ class Rig:
         """What workers logged as unexpected. No fault is a reason for one."""
         logs = (path.read_text() for path in sorted(self.folder.glob("worker-*.log")))
         return [part[:3000] for log in logs for part in log.split("Traceback (most")[1:]]
+
+
+def unwind_on_sigterm():
+    """The server would otherwise outlive a command that is told to stop."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @contextmanager

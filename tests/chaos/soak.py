@@ -12,7 +12,7 @@ import asyncpg
 import psutil
 
 from durable import App, Client
-from tests.chaos.rig import private_rig
+from tests.chaos.rig import private_rig, unwind_on_sigterm
 from tests.support.graphs import chain, node, ref
 
 app = App()
@@ -179,6 +179,7 @@ def main():
     for name in ("block_at", "block_for"):
         if getattr(options, name) is None:
             setattr(options, name, options.minutes / 4)
+    unwind_on_sigterm()
     found = asyncio.run(soak(options))
     print("\n".join(found) or "Memory and throughput were flat, and the backlog cleared.")
     return bool(found)

@@ -10,12 +10,13 @@ _BATCH = 1_000
 
 async def fire_timers(engine: Engine) -> float:
     """Wake the instances whose time has come, and return the seconds until the next."""
-    return _rest_after(await waits.fire_due(engine.db, _BATCH), engine)
+    return _rest_after(await waits.fire_due(engine.db, _BATCH, engine.bloat.fronts.due_at), engine)
 
 
 async def deliver_events(engine: Engine) -> float:
     """Wake the instances that new events are for."""
-    return _rest_after(await events.deliver(engine.db, _BATCH), engine)
+    sweep = await events.deliver(engine.db, _BATCH, engine.bloat.fronts.event_id)
+    return _rest_after(sweep, engine)
 
 
 def _rest_after(sweep: waits.Sweep, engine: Engine) -> float:
