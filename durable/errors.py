@@ -21,6 +21,9 @@ class CodecError(ConfigurationError):
 class DatabaseUnavailable(DurableError):
     """PostgreSQL could not be reached, or it refused the connection."""
 
+    database: str | None = None
+    """Which one, as the message names it."""
+
 
 class SchemaMismatch(DurableError):
     """The engine's tables are missing, or belong to another release."""

@@ -28,6 +28,14 @@ def url(tmp_path_factory):
     database.stop(immediate=True)
 
 
+@pytest.fixture(scope="module")
+def own_database(tmp_path_factory):
+    """A server that no other module uses, for tests that would disturb them. Start it first."""
+    database = LocalDatabase(tmp_path_factory.mktemp("postgres"))
+    yield database
+    database.stop(immediate=True)
+
+
 @pytest.fixture
 def schema():
     return f"test_{uuid4().hex[:12]}"

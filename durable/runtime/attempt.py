@@ -20,7 +20,7 @@ from durable.payloads import Json
 from durable.runtime import calls, reports
 from durable.runtime.calls import Call
 from durable.runtime.host import LiveHost
-from durable.runtime.outages import persist
+from durable.runtime.outages import excuse, persist
 from durable.runtime.telemetry.logs import working_on
 from durable.steps.context import visit_scope
 from durable.steps.results import Fail, Retry, Wait
@@ -161,6 +161,7 @@ class Attempt:
 
     def _failed(self, error: BaseException) -> events.StepFailed:
         run = self._run
+        error = excuse(error, run.engine.db)
         retry, now = self.step_type.options.retry, self._host.now()
         report = reports.of_error(error, retry, run.program, run.state, self._began, now)
         reports.log_failure(self.step_type.key, report, error, run.log_fields())

@@ -94,9 +94,14 @@ class Engine:
         self.on_slot_freed: Callable[[], None] = lambda: None
         self.on_lifespan_entered: Callable[[], None] = lambda: None
 
-        codec = app.registry.codec
+        codec, label = app.registry.codec, leases.WORKER_LABEL + self.id
         self.db = Database(
-            location, codec=codec, size=6, settings=FIXED_PLANS, timeout=_STATEMENT_SECONDS
+            location,
+            codec=codec,
+            size=6,
+            settings=FIXED_PLANS,
+            timeout=_STATEMENT_SECONDS,
+            label=label,
         )
         self.once_db = Database(
             location,

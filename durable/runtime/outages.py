@@ -7,12 +7,16 @@ from time import monotonic
 from typing import TypeVar
 
 from durable.errors import DatabaseUnavailable
+from durable.graph.failures import FailureCode
+from durable.steps.results import Retry
+from durable.store.database import Database
 
 T = TypeVar("T")
 
 log = logging.getLogger("durable.worker")
 
 _QUIET_SECONDS = 5
+_RETRY_SECONDS = 1
 _last_reported = float("-inf")
 
 
@@ -29,6 +33,13 @@ def report(error: DatabaseUnavailable) -> None:
     if monotonic() - _last_reported > _QUIET_SECONDS:
         _last_reported = monotonic()
         log.warning("%s Trying again.", error)
+
+
+def excuse(error: BaseException, db: Database) -> BaseException:
+    """Turn an outage of the engine's own database, which is no step's fault, into a free retry."""
+    if isinstance(error, DatabaseUnavailable) and error.database == str(db.location):
+        return Retry(FailureCode.EXCEPTION, str(error), _RETRY_SECONDS, counts=False)
+    return error
 
 
 async def persist(call: Callable[[], Awaitable[T]]) -> T:

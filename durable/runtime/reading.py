@@ -13,7 +13,7 @@ from durable.machine.records import Parking
 from durable.payloads import Json
 from durable.runtime import reports
 from durable.runtime.facts import FactSource
-from durable.runtime.outages import persist
+from durable.runtime.outages import excuse, persist
 from durable.steps.results import Fail, Retry
 from durable.store import queue
 
@@ -64,7 +64,8 @@ async def check_condition(
     return scope.facts if holds else None
 
 
-def _failed(run: "Run", error: Exception, began: datetime) -> events.StepFailed:
+def _failed(run: "Run", error: BaseException, began: datetime) -> events.StepFailed:
+    error = excuse(error, run.engine.db)
     report = reports.of_error(error, None, run.program, run.state, began, run.engine.clock.now())
     reports.log_failure("A read", report, error, run.log_fields())
     if run.observer:

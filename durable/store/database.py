@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -40,6 +40,12 @@ _CONNECTION_FAILURES = (
     asyncpg.ReadOnlySQLTransactionError,  # A primary that has become a standby.
     asyncpg.TargetServerAttributeNotMatched,
 )
+_DRIVER_ERRORS = (
+    OSError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
 
 
 class Database:
@@ -53,6 +59,7 @@ class Database:
         size: int = 10,
         settings: str = OWN_STATEMENTS,
         timeout: float | None = None,
+        label: str | None = None,
         connection_class: "type[asyncpg.Connection[Any]]" = asyncpg.Connection,
     ) -> None:
         self.location = location
@@ -61,6 +68,7 @@ class Database:
         self._size = size
         self._settings = settings
         self._timeout = timeout
+        self._label = label
         self._connection_class = connection_class
         self._pool: asyncpg.Pool[Any] | None = None
         self._local_url: str | None = None
@@ -100,8 +108,14 @@ class Database:
             if not is_closed(conn):
                 conn.terminate()
             raise
+        except _DRIVER_ERRORS as error:
+            # A host's loader or callback has met this on the connection that it was lent.
+            if is_lost(conn, error):
+                raise self._lost(error) from error
+            raise
         finally:
-            await pool.release(conn)
+            with suppress(*_DRIVER_ERRORS):  # Its rollback failed, so the pool has dropped it.
+                await pool.release(conn)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncpgConnection]:
@@ -156,10 +170,8 @@ class Database:
                 f'"{self.location.schema}" and its tables, and CREATE on the database to migrate.'
             ) from None
         except Exception as error:
-            if isinstance(error, _CONNECTION_FAILURES) or is_closed(conn):
-                raise DatabaseUnavailable(
-                    f"The connection to {self.location} failed: {_cause(error)}."
-                ) from error
+            if isinstance(error, _CONNECTION_FAILURES) or is_lost(conn, error):
+                raise self._lost(error) from error
             raise
 
     def missing_schema(self) -> SchemaMismatch:
@@ -168,6 +180,14 @@ class Database:
             f'The schema "{self.location.schema}" has no durable tables in {self.location}. '
             "Create them with `durable migrate` or `await client.migrate()`."
         )
+
+    def _lost(self, error: Exception) -> DatabaseUnavailable:
+        return self._unavailable(f"The connection to {self.location} failed: {_cause(error)}.")
+
+    def _unavailable(self, message: str) -> DatabaseUnavailable:
+        error = DatabaseUnavailable(message)
+        error.database = str(self.location)
+        return error
 
     async def _connect_for_pool(self, *_: object, **__: object) -> "asyncpg.Connection[Any]":
         return await self.connect()
@@ -183,6 +203,7 @@ class Database:
                 command_timeout=self._timeout,
                 statement_cache_size=0 if self._behind_pooler else 100,
                 connection_class=self._connection_class,
+                server_settings={"application_name": self._label} if self._label else None,
             )
         except ValueError:
             # The driver's message may quote a piece of the password.
@@ -192,7 +213,7 @@ class Database:
             ) from None
         except (*_CONNECTION_FAILURES, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             self._local_url = None
-            raise DatabaseUnavailable(
+            raise self._unavailable(
                 f"Cannot connect to {self.location}: {_cause(error)}. Check that it is running, "
                 "and that the URL (--database or DURABLE_DATABASE_URL) is right."
             ) from error
@@ -204,6 +225,15 @@ def is_closed(conn: AsyncpgConnection) -> bool:
         return conn.is_closed()
     except asyncpg.InterfaceError:
         return True
+
+
+def is_lost(conn: AsyncpgConnection, error: Exception) -> bool:
+    """Say whether an error means that the connection is gone, and if so close it."""
+    # Between a server's last words and its hanging up, the driver takes the connection for busy.
+    dying = isinstance(error, asyncpg.InternalClientError) and "cannot switch" in str(error)
+    if dying and not is_closed(conn):
+        conn.terminate()
+    return is_closed(conn)
 
 
 def has_committed(conn: "Connection | None") -> bool:

@@ -15,20 +15,24 @@ ON CONFLICT (id) DO UPDATE SET renewed_at = excluded.renewed_at
 _RESIGN = "DELETE FROM durable.workers WHERE id = $1"
 
 # Nobody could renew while the database was away, so a lease is counted from its return: from the
-# server's start, and from when this process last regained it, $1 ago.
-# A frozen process may have left a `once` transaction open, whose locks would block its successor.
+# server's start, from the end of its recovery, and from when this process last regained it, $1 ago.
+# A frozen process may have left transactions open, whose locks would block its successor.
 _EXPIRE = """
-WITH expired AS (
+WITH noticed AS (
+    INSERT INTO durable.recovery SELECT clock_timestamp()
+    WHERE NOT EXISTS (SELECT FROM durable.recovery) ON CONFLICT DO NOTHING
+), expired AS (
     DELETE FROM durable.workers WHERE id = ANY(ARRAY(
-        SELECT id FROM durable.workers
-        WHERE greatest(renewed_at, pg_postmaster_start_time(), clock_timestamp() - $1::interval)
-              + lease < clock_timestamp()
-        FOR UPDATE SKIP LOCKED))
+        SELECT id FROM durable.workers w, durable.recovery r
+        WHERE greatest(renewed_at, pg_postmaster_start_time(), r.noticed_at,
+                       clock_timestamp() - $1::interval) + lease < clock_timestamp()
+        FOR UPDATE OF w SKIP LOCKED))
     RETURNING id
 )
 SELECT (
     SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-    WHERE application_name = $2 || expired.id AND usename = current_user
+    WHERE application_name IN ($2 || expired.id, $3 || expired.id) AND usename = current_user
+      AND xact_start IS NOT NULL AND pid <> pg_backend_pid()
 ) FROM expired
 """
 
@@ -54,6 +58,8 @@ RETURNING 1
 
 ONCE_LABEL = "durable once "
 """With a worker's id, the `application_name` of its open `once` transactions."""
+WORKER_LABEL = "durable worker "
+"""The same for the connections on which it runs the engine's statements."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,5 +85,5 @@ async def resign(db: Database, worker_id: str) -> None:
 
 async def reap(db: Database, connected_for: float) -> int:
     """Requeue the instances of workers whose lease has lapsed, and count them."""
-    await db.fetch(_EXPIRE, timedelta(seconds=connected_for), ONCE_LABEL)
+    await db.fetch(_EXPIRE, timedelta(seconds=connected_for), ONCE_LABEL, WORKER_LABEL)
     return len(await db.fetch(_RECLAIM))

@@ -10,14 +10,19 @@ _READY = b"Z\0\0\0\5"  # One more byte follows, which is "I" outside a transacti
 class LossyProxy:
     def __init__(self, url):
         self._target = urlsplit(url)
-        self._marker = None
+        self._marker = self._cut_marker = None
         self._links = set()
         self._rewrite = (b"", b"")
-        self.lost = 0
+        self.lost = self.hidden = 0
+        self.hides_hangups = False
 
     def lose_reply_to(self, marker):
         """Let the next request that holds these bytes commit, then cut its connection."""
         self._marker = marker
+
+    def cut_at(self, marker):
+        """Cut the connection of the next request that holds these bytes, before it arrives."""
+        self._cut_marker = marker
 
     def rewrite(self, old, new):
         """Swap these bytes, for as many others, in every request."""
@@ -63,6 +68,9 @@ class LossyProxy:
         async def requests():
             nonlocal withheld
             while data := await from_client.read(2**20):
+                if self._cut_marker and self._cut_marker in data:
+                    self._cut_marker = None
+                    return
                 if self._marker and self._marker in data:
                     self._marker, withheld = None, b""
                 to_server.write(data.replace(*self._rewrite))
@@ -75,6 +83,9 @@ class LossyProxy:
                 elif (withheld := withheld + data)[:-1].endswith(_READY):
                     self.lost += withheld.endswith(b"I")
                     return
+            if self.hides_hangups:
+                self.hidden += 1
+                await to_client.wait_closed()
 
         async def pump(direction):
             with suppress(OSError):

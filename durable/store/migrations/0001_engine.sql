@@ -7,6 +7,7 @@
 -- consumptions            which instance has taken which event
 -- markers, checkpoints    what ctx.once and ctx.progress recorded
 -- workers                 one lease for each process
+-- recovery                when the server was first found to be back from a crash or a failover
 -- codec                   the name of the codec that payloads must go through, if there is one
 --
 -- An owner of '' is the whole application. Payloads are JSON kept as text, because jsonb refuses
@@ -202,6 +203,13 @@ CREATE TABLE durable.workers (
     name text NOT NULL,
     step_types text[] NOT NULL
 );
+
+-- A crash or a promotion empties an unlogged table, and the first worker to notice fills it again.
+CREATE UNLOGGED TABLE durable.recovery (
+    noticed_at timestamptz NOT NULL,
+    sole boolean PRIMARY KEY DEFAULT true CHECK (sole)
+);
+INSERT INTO durable.recovery VALUES ('-infinity');
 
 CREATE TABLE durable.codec (
     sole boolean PRIMARY KEY DEFAULT true CHECK (sole),
