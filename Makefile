@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs bench
+.PHONY: demo test lint stubs bench chaos soak
 
 demo: .venv/.has-local
 	$(BIN)/durable demo
@@ -21,6 +21,13 @@ stubs: .venv/.has-dev
 
 bench: .venv/.has-local .venv/.has-bench
 	$(BIN)/python -m tests.benchmarks
+
+chaos: .venv/.has-dev
+	$(BIN)/python -m tests.chaos
+	$(BIN)/python -m tests.chaos.recovery
+
+soak: .venv/.has-dev
+	$(BIN)/python -m tests.chaos.soak --minutes 20
 
 .venv/.has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'

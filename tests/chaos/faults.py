@@ -86,9 +86,11 @@ class Faults:
                 group.create_task(self._strike(kind))
         await self._db.close()
 
-    async def refill_the_fallen(self):
+    def dismiss_workers(self):
         for post in self.posts:
-            await self._refill(post)
+            self._has_fallen(post)
+            post.process.kill()
+            post.process.wait()
 
     async def _strike(self, kind):
         while not await self.kinds[kind]():  # noqa: ASYNC110
@@ -98,17 +100,18 @@ class Faults:
     async def _ask(self, statement, *arguments):
         return (await insist(partial(self._db.fetch, statement, *arguments)))[0][0]
 
-    async def _refill(self, post):
-        if post.process.poll() is not None:
+    def _has_fallen(self, post):
+        if fallen := post.process.poll() is not None:
             self.found.append(("a worker stopped by itself", post.process.log[-2000:]))
-            await post.fill()
+        return fallen
 
     @asynccontextmanager
     async def _caught(self):
         """Stop a worker in its tracks, so that it is certain whether it holds work."""
         post = self._random.choice(self.posts)
         async with post.lock:
-            await self._refill(post)
+            if self._has_fallen(post):
+                await post.fill()
             process = post.process
             process.send_signal(signal.SIGSTOP)
             try:

@@ -68,7 +68,7 @@ async def run_chaos(rig, *, instances, faults, seed, workers=3, patience=120, re
                 if report:
                     report(monotonic() - began, len(driver.cases), trouble.struck.total())
         seconds = monotonic() - began
-        await trouble.refill_the_fallen()
+        trouble.dismiss_workers()
         found, figures = await audited(rig, driver.cases)
     found += trouble.found + [("a worker logged a traceback", text) for text in rig.tracebacks()]
     return Outcome(driver.cases, trouble.struck, figures, found, seconds)

@@ -25,7 +25,8 @@ DRIFT = 0.1
 
 _SAMPLE = """
 SELECT (SELECT count(*) FROM durable.queue q, LATERAL (
-            SELECT FROM durable.instances WHERE id = q.instance_id AND parent_id IS NULL OFFSET 0) i),
+            SELECT FROM durable.instances
+            WHERE id = q.instance_id AND parent_id IS NULL OFFSET 0) i),
        (SELECT count(*) FROM durable.instances WHERE failure_code IS NOT NULL),
        pg_total_relation_size('durable.queue') / 1e6::float8,
        (SELECT sum(pg_total_relation_size(oid)) / 1e6::float8 FROM pg_class
