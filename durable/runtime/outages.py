@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from time import monotonic
 from typing import TypeVar
 
-from durable.errors import DatabaseUnavailable
+from durable.errors import DatabaseUnavailable, LeaseLost
 from durable.graph.failures import FailureCode
 from durable.steps.results import Retry
 from durable.store.database import Database
@@ -36,7 +36,9 @@ def report(error: DatabaseUnavailable) -> None:
 
 
 def excuse(error: BaseException, db: Database) -> BaseException:
-    """Turn an outage of the engine's own database, which is no step's fault, into a free retry."""
+    """Turn what is no fault of a step into a retry with no traceback. An outage's is free."""
+    if isinstance(error, LeaseLost):
+        return Retry(FailureCode.EXCEPTION, str(error))
     if isinstance(error, DatabaseUnavailable) and error.database == str(db.location):
         return Retry(FailureCode.EXCEPTION, str(error), _RETRY_SECONDS, counts=False)
     return error

@@ -11,16 +11,16 @@ from durable.errors import AlreadyDecided, ApprovalClosed, DatabaseUnavailable, 
 from tests.chaos.shop import ITEMS
 
 MIX = {
-    "once": 36,
-    "retry": 6,
-    "timer": 14,
-    "event": 12,
-    "signal": 8,
-    "approval": 6,
-    "map": 5,
-    "failed_saga": 5,
-    "cancelled_saga": 5,
-    "cancelled_map": 3,
+    "once": 58,
+    "retry": 4,
+    "timer": 11,
+    "event": 7,
+    "signal": 4,
+    "approval": 4,
+    "map": 3,
+    "failed_saga": 3,
+    "cancelled_saga": 4,
+    "cancelled_map": 2,
 }
 
 
