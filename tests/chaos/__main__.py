@@ -20,6 +20,7 @@ def main():
     parser.add_argument("--faults", type=int, default=50, help="how many must strike")
     parser.add_argument("--seed", type=int, default=1, help="fixes the load and the faults' order")
     parser.add_argument("--workers", type=int, default=3, choices=range(2, 9))
+    parser.add_argument("--minutes", type=float, default=60, help="start no more after this")
     parser.add_argument("--keep", help="a new folder in which to leave the data and the logs")
     options = vars(parser.parse_args())
     logging.getLogger("durable").setLevel(logging.ERROR)  # The caller's outages are intended.
@@ -37,7 +38,10 @@ def main():
     for kind, number in Counter(kind for kind, _ in outcome.found).items():
         examples = [details for other, details in outcome.found if other == kind][:5]
         print(f"{number:9,}  {kind}", *examples, sep="\n           ")
-    return bool(outcome.found)
+    short = len(outcome.cases) < options["instances"] or outcome.struck.total() < options["faults"]
+    if short:
+        print("It ran out of time before it had all its instances and faults.")
+    return short or bool(outcome.found)
 
 
 sys.exit(main())

@@ -109,7 +109,7 @@ class Driver:
         for word in (f"one-{case.number}", f"two-{case.number}"):
             if random.random() < 0.3:  # Late. The others are early, or race the wait.
                 await poll(waiting)
-            await insist(partial(send, "reply", word, idempotency_key=f"say-{word}"))
+            await insist(partial(send, case.kind, word, idempotency_key=f"say-{word}"))
             case.told.append(word)
 
     async def _decide(self, case, approve):

@@ -74,16 +74,19 @@ class Faults:
             "lost reply to a decision": partial(lose_drivers, b"COMMIT;\0"),
         }
 
-    async def run(self, total, progress):
-        """Spread faults over the run, whose `progress()` goes from 0 to 1. They may overlap."""
+    async def run(self, total, progress, loaded):
+        """Spread faults over the run, whose `progress()` goes from 0 to 1. They may overlap.
+
+        Once `loaded()` is false, there will be nothing more to strike.
+        """
         kinds = list(self.kinds)
         plan = ([*kinds, *kinds[:2], *kinds[:3]] * total)[:total]
         self._random.shuffle(plan)
         async with asyncio.TaskGroup() as group:
             for number, kind in enumerate(plan, 1):
-                while progress() < number / (total + 1):  # noqa: ASYNC110
+                while loaded() and progress() < number / (total + 1):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
-                group.create_task(self._strike(kind))
+                group.create_task(self._strike(kind, loaded))
         await self._db.close()
 
     def dismiss_workers(self):
@@ -92,10 +95,12 @@ class Faults:
             post.process.kill()
             post.process.wait()
 
-    async def _strike(self, kind):
-        while not await self.kinds[kind]():  # noqa: ASYNC110
+    async def _strike(self, kind, loaded):
+        while loaded():
+            if await self.kinds[kind]():
+                self.struck[kind] += 1
+                return
             await asyncio.sleep(0.05)
-        self.struck[kind] += 1
 
     async def _ask(self, statement, *arguments):
         return (await insist(partial(self._db.fetch, statement, *arguments)))[0][0]

@@ -45,8 +45,10 @@ async def audited(rig, cases):
         await db.close()
 
 
-async def run_chaos(rig, *, instances, faults, seed, workers=3, patience=120, report=None):
-    """The load goes on until it has had both its `instances` and its `faults`."""
+async def run_chaos(
+    rig, *, instances, faults, seed, workers=3, minutes=60, patience=180, report=None
+):
+    """The load goes on until it has had both its `instances` and its `faults`, or `minutes`."""
     await open_shop(rig)
     async with (
         LossyProxy(rig.url) as relay,
@@ -59,10 +61,11 @@ async def run_chaos(rig, *, instances, faults, seed, workers=3, patience=120, re
         began = monotonic()
 
         def wanted():
-            return len(driver.cases) < instances or trouble.struck.total() < faults
+            short = len(driver.cases) < instances or trouble.struck.total() < faults
+            return short and monotonic() - began < minutes * 60
 
         async with asyncio.TaskGroup() as group:
-            group.create_task(trouble.run(faults, lambda: len(driver.cases) / instances))
+            group.create_task(trouble.run(faults, lambda: len(driver.cases) / instances, wanted))
             load = group.create_task(driver.run(wanted, min(instances // 5 + 1, _MOST_AT_ONCE)))
             while not (await asyncio.wait([load], timeout=15))[0]:
                 if report:

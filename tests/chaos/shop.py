@@ -48,9 +48,9 @@ def each(**undo):
     return node("each", "map", {"items": ref("input.items"), "graph": chain(item)})
 
 
-def hearing(**address):
+def hearing(event, **address):
     """Two waits for one name, so that an event which was stored or taken twice shows."""
-    waits = [node(id, "wait", {"event": "reply", **address}) for id in ("first", "second")]
+    waits = [node(id, "wait", {"event": event, **address}) for id in ("first", "second")]
     heard = {"format": "{steps.first.output.payload} {steps.second.output.payload}"}
     return chain(*waits, entry("heard", heard), output=rows("heard"))
 
@@ -74,8 +74,8 @@ GRAPHS = {
     "timer": chain(
         entry("a"), node("rest", "delay", {"for": DELAY}), entry("b"), output=rows("a", "b")
     ),
-    "event": hearing(correlation=ref("input.number")),
-    "signal": hearing(),
+    "event": hearing("event", correlation=ref("input.number")),
+    "signal": hearing("signal"),
     "approval": approval(),
     "map": chain(each(), output=ref("steps.each.output.results")),
     "failed_saga": chain(_A, _B, entry("c", then="fail", undo="-c")),
