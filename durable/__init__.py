@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from durable.client.sync import SyncClient as SyncClient
     from durable.client.sync import SyncInstance as SyncInstance
     from durable.client.syncing import SyncedFile as SyncedFile
+    from durable.client.timeline import Timeline as Timeline
     from durable.client.validating import validate as validate
     from durable.errors import AlreadyDecided as AlreadyDecided
     from durable.errors import ApprovalClosed as ApprovalClosed
@@ -198,6 +199,7 @@ _HOMES = {
     "SyncClient": "durable.client.sync",
     "SyncInstance": "durable.client.sync",
     "SyncedFile": "durable.client.syncing",
+    "Timeline": "durable.client.timeline",
     "UnknownApproval": "durable.errors",
     "UnknownDefinition": "durable.errors",
     "UnknownHook": "durable.errors",

@@ -105,6 +105,11 @@ def describe(
     )
 
 
+def waiting_sentence(waiting_for: list[WaitingFor]) -> str:
+    """Return what `why` begins with when nothing else holds an instance up."""
+    return f"It is waiting for {', or '.join(map(str, waiting_for))}."
+
+
 def _live_status(state: State, standing: Standing) -> Status:
     # A pause or a resume counts from when it is asked for, though a worker may have yet to see it.
     if standing.paused:
@@ -153,7 +158,7 @@ def _why(interpreter: Interpreter, standing: Standing, waiting_for: list[Waiting
         return "It is queued for a free worker, or for room under its step type's limits."
     if not waiting_for:
         return None
-    why = f"It is waiting for {', or '.join(map(str, waiting_for))}."
+    why = waiting_sentence(waiting_for)
     if any(part.due_at and part.due_at + _OVERDUE < standing.now for part in waiting_for):
         why += " That is overdue: check that a worker with the timers role is running."
     return why

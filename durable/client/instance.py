@@ -13,6 +13,7 @@ from durable.client.publishing import Version
 from durable.client.results import unknown_instance
 from durable.client.sending import outgoing
 from durable.client.session import Session
+from durable.client.timeline import Timeline, read_timeline
 from durable.errors import (
     InstanceCancelled,
     InstanceEnded,
@@ -108,6 +109,13 @@ class Instance:
         version, stored = await self._load(whole=True)
         first = await self._session.programs.first(version, stored.events)
         return step_runs(first.program, stored.events)
+
+    async def timeline(self, *, whole: bool = False) -> Timeline:
+        """Return its attempts, who did what to it, and the way that it has come.
+
+        Of a history too long to replay at once, it returns only the end, unless `whole`.
+        """
+        return await read_timeline(self._session, *await self._load(whole=False), whole)
 
     async def history(self) -> list[Event]:
         """Return the ordered record that `durable.replay` folds."""

@@ -32,19 +32,18 @@ _TERMINALS = ("trigger", "end", "failure", "restart")
 
 def draw_card(parent: Element, card: Card, place: Stretch, mark: NodeMark) -> None:
     """Draw a node at its place."""
-    if mark.link is not None:
-        parent = add(parent, "a", href=mark.link)
-    group = add(
+    node = add(
         parent,
         "g",
         f"node kind-{card.kind}" + (f" marked is-{mark.state}" if mark.state else ""),
         data_node=card.name,
         transform=f"translate({place.x - CARD_WIDTH / 2:.1f} {place.top:.0f})",
-        role="graphics-symbol",
+        role="graphics-object",
     )
     counts = [f"{counter.count:,} {counter.label}" for counter in mark.counters]
     facts = [f"{card.title}: {card.caption}", *card.badges.values(), mark.state, *counts, mark.note]
-    add(group, "title", text=" · ".join(filter(None, facts)))
+    add(node, "title", text=" · ".join(filter(None, facts)))
+    group = _linked(node, mark.link, card.title)
     _draw_outline(group, card.kind, place.bottom - place.top)
     is_round = card.kind in (*_TERMINALS, "choice", "loop")
     add(group, "rect", "tile", x=12, y=11, width=30, height=30, rx=15 if is_round else 8)
@@ -55,7 +54,11 @@ def draw_card(parent: Element, card: Card, place: Stretch, mark: NodeMark) -> No
     left = _TEXT_LEFT - 1.0
     for badge in card.badges:
         left += add_pill(group, "badge", badge, left, 48, 16) + 3
-    _draw_marks(group, mark)
+    _draw_marks(node, mark)
+
+
+def _linked(parent: Element, link: str | None, name: str) -> Element:
+    return parent if link is None else add(parent, "a", href=link, aria_label=name)
 
 
 def _draw_outline(group: Element, kind: Kind, height: float) -> None:
@@ -78,7 +81,8 @@ def _draw_marks(group: Element, mark: NodeMark) -> None:
     for counter in reversed(mark.counters):
         state = counter.state or (counter.label if counter.label in get_args(NodeState) else "")
         classes = f"tag is-{state}" if state else "tag"
-        right -= add_pill(group, classes, _short(counter.count), right, -10, 18, align=1) + 3
+        holder = _linked(group, counter.link, f"{counter.count:,} {counter.label}")
+        right -= add_pill(holder, classes, _short(counter.count), right, -10, 18, align=1) + 3
 
 
 def _short(count: int) -> str:

@@ -1,5 +1,6 @@
 """A graph as an SVG image."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from xml.etree.ElementTree import Element, tostring
 
@@ -38,13 +39,14 @@ def svg(graph: Drawable, marks: Marks | None = None, *, title: str = "Workflow g
     add(image, "style").text = stylesheet()
     add(image, "rect", "canvas", width="100%", height="100%")
     taken = frozenset(marks.taken)
+    changes = dict.fromkeys(marks.added, "added") | dict.fromkeys(marks.removed, "removed")
     for figure, layout, (x, y) in zip(figures, layouts, corners, strict=True):
         traced = any((figure.cards[a.source].name, a.outcome) in taken for a in figure.arrows)
         group = add(image, "g", "traced" * traced, transform=f"translate({x:.0f} {y:.0f})")
         if figure.parent is not None:
             _draw_frame(group, figure, layout)
         for arrow, route in zip(figure.arrows, layout.routes, strict=True):
-            _draw_arrow(group, figure, arrow, route, taken)
+            _draw_arrow(group, figure, arrow, route, taken, changes)
         # In reading order, which is also the order of the Tab key.
         cards = zip(layout.cards, figure.cards, strict=True)
         for place, card in sorted(cards, key=lambda pair: (pair[0].top, pair[0].x)):
@@ -79,15 +81,22 @@ def _draw_frame(group: Element, figure: Figure, layout: Layout) -> None:
 
 
 def _draw_arrow(
-    parent: Element, figure: Figure, arrow: Arrow, route: Route, taken: frozenset[tuple[str, str]]
+    parent: Element,
+    figure: Figure,
+    arrow: Arrow,
+    route: Route,
+    taken: frozenset[tuple[str, str]],
+    changes: Mapping[tuple[str, str, str], str],
 ) -> None:
     source, target = figure.cards[arrow.source], figure.cards[arrow.target]
     was_taken = (source.name, arrow.outcome) in taken
+    change = changes.get((source.name, arrow.outcome, target.name), "")
     traits = {
         "error": arrow.outcome == "error",
         "back": route.back,
         "jump": route.jump,
         "taken": was_taken,
+        change: bool(change),
     }
     group = add(
         parent,
@@ -99,7 +108,7 @@ def _draw_arrow(
         role="graphics-symbol",
     )
     story = f"{source.title}: {arrow.outcome} leads to {target.title}{' (taken)' * was_taken}"
-    add(group, "title", text=story)
+    add(group, "title", text=f"{story} ({change})" if change else story)
     first, last = route.stretches[0], route.stretches[-1]
     # The line stops short of the arrowhead's tip, which its own width would blunt.
     start = first.top + _HEAD * route.back

@@ -19,15 +19,17 @@ _WEB_ADDRESS = re.compile(r"https?://|[^:]*(?:[/?#]|\Z)", re.IGNORECASE)
 class Counter:
     """A number on a node's corner, such as `Counter(3, "waiting")`. `label` says what it counts.
 
-    It has the colour of `state`, or else of a label that is a state.
+    It has the colour of `state`, or else of a label that is a state. A click leads to `link`.
     """
 
     count: int
     label: str
     state: NodeState | None = None
+    link: str | None = None
 
     def __post_init__(self) -> None:
         _check_state(self.state)
+        _check_link(self.link)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +43,7 @@ class NodeMark:
 
     def __post_init__(self) -> None:
         _check_state(self.state)
-        # Any other scheme could run a script in the page that shows the drawing.
-        if self.link is not None and not _WEB_ADDRESS.match(self.link):
-            raise InvalidInput(f"A link is relative, or http or https, not {show(self.link)}.")
+        _check_link(self.link)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +51,20 @@ class Marks:
     """Marks by node id, and the edges that were `taken`, as pairs of node id and outcome.
 
     A node of an inline graph is "<map>.<node>" or "<parallel>.<branch>.<node>". Once any edge was
-    taken, whatever has no mark fades.
+    taken, whatever has no mark fades. An edge that is `added` or `removed` is a source, an outcome
+    and a target.
     """
 
     nodes: Mapping[str, NodeMark] = field(default_factory=dict)
     taken: Collection[tuple[str, str]] = frozenset()
+    added: Collection[tuple[str, str, str]] = frozenset()
+    removed: Collection[tuple[str, str, str]] = frozenset()
+
+
+def _check_link(link: str | None) -> None:
+    # Any other scheme could run a script in the page that shows the drawing.
+    if link is not None and not _WEB_ADDRESS.match(link):
+        raise InvalidInput(f"A link is relative, or http or https, not {show(link)}.")
 
 
 def _check_state(state: str | None) -> None:

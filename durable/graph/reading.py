@@ -39,6 +39,11 @@ def read_file(path: Path | str) -> Mapping[str, Json]:
     return _an_object(_parse(_load(path)))
 
 
+def read_text(text: str) -> dict[str, Json]:
+    """Read a graph from JSON text, as `read_graph` does from a file."""
+    return _plain(_parse(text.encode(errors="surrogatepass")))
+
+
 def file_of(source: "GraphLike | str") -> str | None:
     """Return the name of the file that a graph comes from, if it does, for messages."""
     return str(source) if isinstance(source, Path | str) else None

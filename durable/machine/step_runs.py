@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from itertools import pairwise
 
 from durable.graph.failures import FailureCode
 from durable.machine import compensating, escalating, events
@@ -68,6 +69,16 @@ def step_runs(first: Program, history: Sequence[events.Event]) -> list[StepRun]:
     if reader.state.stage is Stage.ATTEMPTING:
         reader.attempt(reader.state.now).status = StepStatus.RUNNING
     return reader.runs
+
+
+def edges_taken(runs: Sequence[StepRun]) -> set[tuple[str, str]]:
+    """Return each node and outcome by which some attempts show that an instance moved on."""
+    forward = [run for run in runs if run.phase is Phase.RUN]
+    return {(run.node, run.outcome) for run in forward if run.outcome and not run.error} | {
+        (run.node, "error")
+        for run, following in pairwise(forward)
+        if run.error and (run.node, run.visit) != (following.node, following.visit)
+    }
 
 
 class StepReader:

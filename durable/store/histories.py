@@ -37,6 +37,15 @@ SELECT {COLUMNS}, i.ending, kept.seq AS kept_seq, kept.state AS kept, (
     SELECT worker_id IS NOT NULL OR orphaned FROM durable.queue WHERE instance_id = i.id) AS taken
 FROM {WHOLE} LEFT JOIN durable.snapshots kept ON kept.instance_id = i.id WHERE i.id = $1
 """
+# `octet_length` reads only a long value's header.
+_BYTES = "SELECT coalesce(sum(octet_length(events)), 0) FROM durable.history WHERE instance_id = $1"
+_LATEST = """
+SELECT events FROM (
+    SELECT *, sum(octet_length(events)) OVER (ORDER BY seq DESC) - octet_length(events) AS after
+    FROM durable.history WHERE instance_id = $1 ORDER BY seq DESC LIMIT $2
+) latest
+WHERE after < $3 ORDER BY seq
+"""
 _ORIGIN = TypeAdapter(list[Origin], config=ConfigDict(defer_build=True))
 
 
@@ -113,6 +122,17 @@ async def load(
     """Read an instance from its snapshot on, or with `whole` from its first event."""
     rows = await db.fetch(_LOAD, instance_id, not whole, conn=conn)
     return read_stored(db, rows[0]) if rows else None
+
+
+async def size(db: Database, instance_id: str) -> int:
+    """Return the bytes in a history."""
+    return int((await db.fetch(_BYTES, instance_id))[0][0])
+
+
+async def latest(db: Database, instance_id: str, commits: int, most_bytes: int) -> list[Event]:
+    """Read the events of the last commits, as far back as the one that exceeds `most_bytes`."""
+    rows = await db.fetch(_LATEST, instance_id, commits, most_bytes)
+    return [event for (text,) in rows for event in decode_events(db.unseal(text))]
 
 
 async def load_record(db: Database, instance_id: str) -> Record | None:

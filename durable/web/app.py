@@ -9,20 +9,26 @@ from starlette.middleware import Middleware
 
 from durable.client.client import Client
 from durable.errors import ConfigurationError, DurableError
-from durable.web import api
+from durable.web import api, dashboard
 from durable.web.access import Authenticate, Gate
+from durable.web.dashboard.traces import check_trace_url
 from durable.web.envelope import Envelope
 from durable.web.paths import decode_parameters
 from durable.web.problems import answer
 
 
 def create_app(
-    client: Client, *, authenticate: Authenticate, trusted_origins: Collection[str] = ()
+    client: Client,
+    *,
+    authenticate: Authenticate,
+    trusted_origins: Collection[str] = (),
+    trace_url: str | None = None,
 ) -> FastAPI:
     """Return the API and the dashboard, to serve or to mount under any prefix.
 
     `authenticate(request)`, plain or async, returns the request's `Caller`, or None to refuse it.
     Pages at `trusted_origins`, such as "https://builder.example", may make changes too.
+    `trace_url`, such as "https://jaeger.example/trace/{trace_id}", links instances to their traces.
     Give the client its app, so that graphs can be validated. Closing it is the host's part.
     """
     if not isinstance(client, Client):
@@ -43,5 +49,7 @@ def create_app(
             (DurableError, HTTPException, RequestValidationError, Exception), answer
         ),
     )
+    app.state.trace_url = check_trace_url(trace_url)
     app.include_router(api.router)
+    app.include_router(dashboard.router)
     return app

@@ -130,6 +130,7 @@ CALLS = {
     "Instance.result": lambda me, it: me.instance(it.completed).result(),
     "Instance.describe": lambda me, it: me.instance(it.waiting).describe(),
     "Instance.steps": lambda me, it: me.instance(it.waiting).steps(),
+    "Instance.timeline": lambda me, it: me.instance(it.waiting).timeline(),
     "Instance.history": lambda me, it: me.instance(it.waiting).history(),
     "Instance.signal": lambda me, it: me.instance(it.waiting).signal("go"),
     "Instance.cancel": lambda me, it: me.instance(it.waiting).cancel(),

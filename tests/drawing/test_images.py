@@ -74,21 +74,31 @@ def test_nodes_and_edges_are_named_and_labelled():
 
 
 def test_marks_show_in_classes_words_and_tooltips():
-    mark = NodeMark("waiting", [Counter(12_345, "failed")], "?node=pay&a=1", "since Monday")
+    failed = Counter(12_345, "failed", link="?failed")
+    mark = NodeMark("waiting", [failed], "?node=pay&a=1", "since Monday")
     image = Image(REMINDERS, Marks({"pay": mark, "gone": mark}, [("start", "next")]))
     pay = image.nodes["pay"]
     assert "is-waiting" in pay.get("class").split()
     assert words(pay)[-2:] == ["waiting", "12k"]
     assert pay.find("{*}title").text.endswith("waiting · 12,345 failed · since Monday")
-    (link,) = image.root.iterfind(".//{*}a")
-    assert (link.get("href"), list(link)) == ("?node=pay&a=1", [pay])
+    links = [(link.get("href"), words(link)[0]) for link in image.root.iterfind(".//{*}a")]
+    assert links == [("?node=pay&a=1", "pay"), ("?failed", "12k")]
     assert image.edges_that_are("taken") == {("start", "next")}
+
+
+def test_added_and_removed_edges_are_told_apart():
+    marks = Marks(added={("start", "next", "pay")}, removed={("pay", "timed_out", "again")})
+    image = Image(REMINDERS, marks)
+    assert image.edges_that_are("added") == {("start", "next")}
+    assert image.edges_that_are("removed") == {("pay", "timed_out")}
 
 
 @pytest.mark.parametrize("link", ["javascript:go()", " JavaScript:a/b", "java\nscript:1", "data:,"])
 def test_a_link_that_is_no_web_address_is_refused(link):
     with pytest.raises(InvalidInput, match="http or https"):
         NodeMark(link=link)
+    with pytest.raises(InvalidInput, match="http or https"):
+        Counter(1, "failed", link=link)
 
 
 def test_an_unknown_state_is_refused():
