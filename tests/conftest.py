@@ -1,6 +1,5 @@
 """A real PostgreSQL for the whole run, and a schema of its own for each test."""
 
-import os
 from contextlib import AsyncExitStack
 from uuid import uuid4
 
@@ -8,7 +7,8 @@ import asyncpg
 import pytest
 
 from durable import App, Client
-from durable.store.local import LocalDatabase
+from durable.store import clock
+from durable.store.hints import Hint
 from durable_worker import Worker
 from tests.support.processes import WorkerProcesses
 
@@ -19,13 +19,8 @@ def anyio_backend():
 
 
 @pytest.fixture(scope="session")
-def url(tmp_path_factory):
-    if given := os.environ.get("DURABLE_TEST_DATABASE_URL"):
-        yield given
-        return
-    database = LocalDatabase(tmp_path_factory.mktemp("postgres"))
-    yield database.start()
-    database.stop(immediate=True)
+def url(durable_url):
+    return durable_url
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +39,17 @@ def schema():
 @pytest.fixture
 def app():
     return App()
+
+
+@pytest.fixture
+def durable_app(app):
+    return app
+
+
+@pytest.fixture
+def env(durable_env):
+    """The test kit, on a schema of its own. Prefer it unless a running worker is the point."""
+    return durable_env
 
 
 @pytest.fixture
@@ -81,18 +87,18 @@ def processes(url, schema, tmp_path):
 
 
 @pytest.fixture
-def skip_time(db, schema):
-    """Moves the database's clock forward by a timedelta."""
-    skipped = 0
+def skip_time(client):
+    """Moves the database's clock by a timedelta, in one leap, under running workers."""
+    session, installed = client._session, False
 
     async def skip(duration):
-        nonlocal skipped
-        skipped += duration.total_seconds()
-        await db.execute(
-            f"CREATE OR REPLACE FUNCTION {schema}.now() RETURNS timestamptz LANGUAGE sql STABLE "
-            f"AS $$ SELECT statement_timestamp() + interval '{skipped} seconds' $$;"
-            f"SELECT pg_notify('{schema} work', unnest(ARRAY['timers', 'triggers', 'slots']))"
-        )
+        nonlocal installed
+        if not installed:
+            installed = True
+            await clock.install(session.db)
+        await clock.skip(session.db, duration)
+        for hint in Hint:
+            session.hint(hint)
 
     return skip
 

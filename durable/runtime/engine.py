@@ -71,6 +71,7 @@ class Engine:
         once_connections: int = DEFAULT_ONCE_CONNECTIONS,
         lingers: bool = False,
         claims_work: bool = False,
+        clock: DatabaseClock | None = None,
     ) -> None:
         """With `lingers`, an instance that waits is kept here instead of being let go."""
         self.id = str(uuid4())
@@ -110,7 +111,7 @@ class Engine:
             settings="",
             connection_class=OnceConnection,
         )
-        self.clock = DatabaseClock()
+        self.clock = clock or DatabaseClock()
         self.programs = Programs(self.db)
         self.starter = Starter(self.db, self.programs, app.registry, self.hint)
         self.interventions = Interventions(self.db, self.programs)
@@ -169,7 +170,7 @@ class Engine:
             self.heartbeat.start()
             stack.push_async_callback(self._resign)
             async with anyio.create_task_group() as group:
-                for service in self._services.values():
+                for service in self._in_background():
                     group.start_soon(service.run, self.bloat.pause_after)
                 group.start_soon(self.telemetry.service.run)
                 if not self.lingers:
@@ -230,6 +231,9 @@ class Engine:
         task.cancel()
         self._left_behind.add(task)
         task.add_done_callback(self._left_behind.discard)
+
+    def _in_background(self) -> Collection[Service]:
+        return self._services.values()
 
     def _announce_children(self, instance_ids: list[str]) -> None:
         self.hint(Hint.WORK)

@@ -1,14 +1,12 @@
 """What a handler's context reaches: the stores behind `once`, `progress` and `outputs`."""
 
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from durable import payloads
-from durable.graph.failures import FailureCode
 from durable.machine.records import Phase
 from durable.machine.step_runs import StepStatus, step_runs
 from durable.runtime import calls
@@ -17,7 +15,6 @@ from durable.runtime.outages import persist
 from durable.steps.app import App
 from durable.steps.callbacks import Callback
 from durable.steps.context import Context
-from durable.steps.results import Fail
 from durable.store import histories, markers
 from durable.store.database import Database
 from durable.store.hints import Hint
@@ -25,8 +22,6 @@ from durable.store.hints import Hint
 if TYPE_CHECKING:
     from durable.client.client import Client
     from durable.runtime.run import Run
-
-_inside_once: ContextVar[bool] = ContextVar("inside_once", default=False)
 
 
 class LiveHost:
@@ -92,24 +87,18 @@ class LiveHost:
         return await self._once(scope, name, effect)
 
     async def _once(self, scope: str, name: str, effect: Callable[[Any], Awaitable[str]]) -> str:
-        if _inside_once.get():
-            message = f'once("{name}") was called inside another once. Use the outer one\'s `db`.'
-            raise Fail(FailureCode.INVALID_CONFIG, message)
-        engine, token = self._run.engine, _inside_once.set(True)
-        try:
-            return await persist(
-                lambda: markers.once(
-                    engine.once_db,
-                    self._fence(),
-                    scope,
-                    name,
-                    effect,
-                    worker_id=engine.id,
-                    patience=self._expires - monotonic() + 1,
-                )
+        engine = self._run.engine
+        return await persist(
+            lambda: markers.once(
+                engine.once_db,
+                self._fence(),
+                scope,
+                name,
+                effect,
+                worker_id=engine.id,
+                patience=self._expires - monotonic() + 1,
             )
-        finally:
-            _inside_once.reset(token)
+        )
 
     async def recall(self, scope: str, name: str) -> str | None:
         return await persist(

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from time import monotonic
@@ -11,6 +10,7 @@ from typing import TypeAlias
 from durable import payloads
 from durable.graph.retries import policy_in_force
 from durable.runtime import tracing
+from durable.runtime.jitter import jitter
 from durable.runtime.outages import persist
 from durable.runtime.service import POLL_SECONDS, Service
 from durable.runtime.telemetry.logs import Private, working_on
@@ -80,7 +80,7 @@ class Outbox:
                 del self._carrying[message.id]
                 self._room[message.topic] += 1
         except (Exception, SystemExit) as error:
-            delay = policy_in_force().delay(message.attempts, random.random())
+            delay = policy_in_force().delay(message.attempts, jitter())
             cause = payloads.storable(repr(error), 1_000)
             fields = {"instance_id": message.instance_id, "attempt": message.attempts}
             log.warning(

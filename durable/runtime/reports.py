@@ -1,7 +1,6 @@
 """What a handler returned or raised, as an event of the history."""
 
 import logging
-import random
 import traceback
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -18,6 +17,7 @@ from durable.machine.compensating import task_in_hand
 from durable.machine.program import Program
 from durable.machine.records import Failure
 from durable.machine.state import State
+from durable.runtime.jitter import jitter
 from durable.runtime.parking import park
 from durable.runtime.telemetry.logs import Private
 from durable.steps.context import unstorable

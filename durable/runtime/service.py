@@ -20,7 +20,7 @@ class Service:
 
     def __init__(self, name: str, one_pass: Callable[[], Awaitable[float]]) -> None:
         self._name = name
-        self._one_pass = one_pass
+        self.one_pass = one_pass
         self._woken = asyncio.Event()
 
     def wake(self) -> None:
@@ -37,7 +37,7 @@ class Service:
             self._woken.clear()
             began = loop.time()
             try:
-                rest = await persist(self._one_pass)
+                rest = await persist(self.one_pass)
             except Exception:
                 log.exception("The %s service failed. It will try again.", self._name)
                 await asyncio.sleep(1)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from zoneinfo import ZoneInfo
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from durable.steps.app import App
 
 T = TypeVar("T")
+
+_inside_once: ContextVar[bool] = ContextVar("inside_once", default=False)
 
 
 class Host(Protocol):
@@ -213,7 +216,14 @@ class Context:
             read(recorded)  # Before the commit: a value that cannot be read must not be recorded.
             return recorded
 
-        return read(await self._host.once(self._scope(self._label), name, effect))
+        if _inside_once.get():
+            message = f'once("{name}") was called inside another once. Use the outer one\'s `db`.'
+            raise Fail(FailureCode.INVALID_CONFIG, message)
+        token = _inside_once.set(True)
+        try:
+            return read(await self._host.once(self._scope(self._label), name, effect))
+        finally:
+            _inside_once.reset(token)
 
     async def recall(self, name: str, *, original: bool = False) -> Json:
         """Return what `once` recorded under this name in this visit, as plain JSON, or None.

@@ -36,8 +36,14 @@ SELECT (
 ) FROM expired
 """
 
+_ORPHAN = """
+worker_id = NULL, ready_at = durable.now(), epoch = nextval('durable.epochs'),
+orphaned = true, started = true, step_type = ''
+"""
+_REVOKE = f"UPDATE durable.queue SET {_ORPHAN} WHERE instance_id = $1 AND worker_id IS NOT NULL"
+
 # Driven by the queue, not by the rows just deleted: a claim may commit after its worker expired.
-_RECLAIM = """
+_RECLAIM = f"""
 WITH RECURSIVE holders (id) AS (
     (SELECT worker_id FROM durable.queue WHERE worker_id IS NOT NULL ORDER BY worker_id LIMIT 1)
     UNION ALL
@@ -49,10 +55,7 @@ WITH RECURSIVE holders (id) AS (
         SELECT instance_id FROM durable.queue WHERE worker_id = gone.id FOR UPDATE SKIP LOCKED
     ) q
 )
-UPDATE durable.queue SET
-    worker_id = NULL, ready_at = durable.now(), epoch = nextval('durable.epochs'),
-    orphaned = true, started = true, step_type = ''
-WHERE instance_id = ANY(ARRAY(SELECT instance_id FROM orphans))
+UPDATE durable.queue SET {_ORPHAN} WHERE instance_id = ANY(ARRAY(SELECT instance_id FROM orphans))
 RETURNING 1
 """
 
@@ -81,6 +84,11 @@ async def renew(db: Database, worker: Registration) -> None:
 async def resign(db: Database, worker_id: str) -> None:
     """End a lease, so that whatever it still holds is taken back at once."""
     await db.fetch(_RESIGN, worker_id)
+
+
+async def revoke(db: Database, instance_id: str) -> None:
+    """Take one instance back as if its worker had died."""
+    await db.fetch(_REVOKE, instance_id)
 
 
 async def reap(db: Database, connected_for: float) -> int:

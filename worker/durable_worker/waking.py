@@ -1,11 +1,25 @@
 """The timer service and event delivery: they wake instances, and workers then claim them."""
 
+from functools import partial
+
 from durable.runtime.engine import Engine
-from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS
+from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS, Service
+from durable.runtime.triggers.slots import fire_slots
+from durable.runtime.triggers.starts import start_pending
 from durable.store import events, waits
 from durable.store.hints import Hint
 
 _BATCH = 1_000
+
+
+def services(engine: Engine) -> dict[Hint, Service]:
+    """Return the services of the role `timers`, by the hint that wakes each."""
+    return {
+        Hint.TIMERS: Service("timer", partial(fire_timers, engine)),
+        Hint.EVENTS: Service("event", partial(deliver_events, engine)),
+        Hint.TRIGGERS: Service("trigger", partial(start_pending, engine)),
+        Hint.SLOTS: Service("schedule", partial(fire_slots, engine)),
+    }
 
 
 async def fire_timers(engine: Engine) -> float:

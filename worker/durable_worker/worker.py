@@ -3,7 +3,6 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Self
 
 from durable.client.client import Client
@@ -11,8 +10,6 @@ from durable.errors import ConfigurationError
 from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
 from durable.runtime.hosting import Hosted
 from durable.runtime.service import Service
-from durable.runtime.triggers.slots import fire_slots
-from durable.runtime.triggers.starts import start_pending
 from durable.steps.app import App
 from durable.steps.results import DurationLike
 from durable.store.hints import Hint
@@ -122,8 +119,5 @@ class Worker:
         if "steps" in self.settings.roles:
             services |= Claimer(engine, self.settings.concurrency).services
         if "timers" in self.settings.roles:
-            services[Hint.TIMERS] = Service("timer", partial(waking.fire_timers, engine))
-            services[Hint.EVENTS] = Service("event", partial(waking.deliver_events, engine))
-            services[Hint.TRIGGERS] = Service("trigger", partial(start_pending, engine))
-            services[Hint.SLOTS] = Service("schedule", partial(fire_slots, engine))
+            services |= waking.services(engine)
         return services

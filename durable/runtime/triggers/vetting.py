@@ -1,7 +1,6 @@
 """Deciding whether a trigger starts an instance, which may take the host's loaders."""
 
 import asyncio
-import random
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -14,6 +13,7 @@ from durable.graph.triggers import ScheduleTrigger
 from durable.machine.records import Subject
 from durable.payloads import Json
 from durable.runtime.facts import FactSource, Lend
+from durable.runtime.jitter import jitter
 from durable.runtime.programs import Compiled
 from durable.runtime.starting import check_start, meets, new_start, slot_data, slot_for
 from durable.steps.registry import Registry
@@ -141,4 +141,4 @@ def cause(error: Exception) -> str:
 
 def backoff(failures: int) -> timedelta:
     """Return the pause after so many failures, as for a step with no policy of its own."""
-    return timedelta(seconds=policy_in_force().delay(failures, random.random()))
+    return timedelta(seconds=policy_in_force().delay(failures, jitter()))

@@ -35,13 +35,14 @@ class LocalDatabase:
 
     The folder is `directory`, else `DURABLE_DATA_DIR`, else one in the user's data directory.
     Every method blocks, and is safe to call from several threads and processes at once.
+    Without `fsync`, a crash of the machine can destroy it: that is for one that is thrown away.
     """
 
-    def __init__(self, directory: Path | None = None) -> None:
+    def __init__(self, directory: Path | None = None, *, fsync: bool = True) -> None:
         named = directory or os.environ.get("DURABLE_DATA_DIR")
         self.directory = Path(named or platformdirs.user_data_dir("durable")).expanduser().resolve()
         self._data = self.directory / "postgres"
-        self._server = Server(self._data, log=self.directory / "postgres.log")
+        self._server = Server(self._data, log=self.directory / "postgres.log", fsync=fsync)
 
     def start(self) -> str:
         """Create and start the database if need be, and return its URL once it can be used.

@@ -46,6 +46,7 @@ class Server:
 
     data: Path
     log: Path
+    fsync: bool = True
 
     def postmaster(self) -> Postmaster | None:
         """Return the main process, if it is alive and has got as far as making its socket."""
@@ -69,7 +70,7 @@ class Server:
             "unix_socket_directories": address.directory,
             "unix_socket_permissions": "0700",
             "max_connections": 300,
-            "fsync": "on",
+            "fsync": "on" if self.fsync else "off",
         }
         options = shlex.join(f"--{name}={value}" for name, value in settings.items())
         command = [str(binaries.folder / "pg_ctl"), "start", "-s", f"-t{PATIENCE}", "-o", options]

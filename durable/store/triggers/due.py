@@ -8,20 +8,20 @@ from durable.store.triggers.lines import FREE
 from durable.store.triggers.pending import SETTLED
 from durable.store.triggers.schedules import SERVED
 
-_START = f"""(
+NEXT_START = f"""(
     SELECT min(p.due_at) FROM unnest($1::text[]) AS l (lane) CROSS JOIN LATERAL (
         SELECT due_at FROM durable.pending_starts WHERE lane = l.lane AND {SETTLED}
         ORDER BY due_at LIMIT 1
     ) p
 )"""
-_SLOT = f"""least(
+NEXT_SLOT = f"""least(
     (SELECT due_at FROM durable.schedules s WHERE due_at IS NOT NULL AND {SERVED}
      ORDER BY due_at LIMIT 1),
     CASE WHEN EXISTS ({FREE} OFFSET 0) THEN durable.now() END
 )"""
 _SECONDS = "SELECT coalesce(extract(epoch FROM {} - durable.now())::float8, 'infinity')"
-_START_IN, _SLOT_IN = (_SECONDS.format(instant) for instant in (_START, _SLOT))
-_NEXT = f"SELECT least({_START}, {_SLOT})"
+_START_IN, _SLOT_IN = (_SECONDS.format(instant) for instant in (NEXT_START, NEXT_SLOT))
+_NEXT = f"SELECT least({NEXT_START}, {NEXT_SLOT})"
 
 
 def lanes_of(subject_types: Iterable[str]) -> list[str]:

@@ -1,0 +1,81 @@
+"""The real engine, changed only so that it does nothing until it is told to."""
+
+import asyncio
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Any
+
+from durable.client.client import Client
+from durable.runtime.clock import DatabaseClock
+from durable.runtime.couriers import couriers
+from durable.runtime.engine import Engine
+from durable.runtime.outbox import Outbox
+from durable.runtime.service import POLL_SECONDS, Service
+from durable.steps.app import App
+from durable.steps.step_types import StepType
+from durable.store import outbox
+from durable.store.hints import Hint
+from durable.store.location import Location
+from durable.testing.turns import own_turn
+
+_LEASE = 86_400  # A stop in the debugger must not cost it.
+_MESSAGES = 10_000
+
+
+class StoppedClock(DatabaseClock):
+    """Stays at the database's latest reading."""
+
+    def __init__(self) -> None:
+        self._reading = datetime.min.replace(tzinfo=UTC)
+
+    def observe(self, reading: datetime, asked_at: float = 0) -> None:
+        self._reading = max(self._reading, reading)
+
+    def now(self) -> datetime:
+        return self._reading
+
+
+class OrderlyOutbox(Outbox):
+    """Carries messages one after another, in the order that they were written."""
+
+    async def _one_pass(self) -> float:
+        room = dict.fromkeys(self.topics, _MESSAGES)
+        messages = await outbox.take(self._db, room, _MESSAGES, self._hold)
+        for message in sorted(messages, key=lambda message: message.id):
+            with own_turn():
+                self._carrying[message.id] = asyncio.create_task(self._carry(message))
+            await self._carrying[message.id]
+        await self._forget_carried()
+        return 0 if messages else POLL_SECONDS
+
+
+class DrivenEngine(Engine):
+    """Only its lease is kept in the background. `stirred` is set in place of sending a hint."""
+
+    def __init__(self, app: App, location: Location, client: Client) -> None:
+        super().__init__(
+            app, location, client, lease=_LEASE, claims_work=True, clock=StoppedClock()
+        )
+        self.stirred = False
+        self.topics: list[str] = []
+
+    @property
+    def services(self) -> dict[Hint, Service]:
+        """Those that are left to be driven."""
+        return {hint: service for hint, service in self._services.items() if hint is not Hint.HELD}
+
+    async def serve(self, step_types: dict[str, StepType[..., Any]]) -> None:
+        """Take these step types, and the listeners and endpoints that the app has by now."""
+        self.step_types = step_types
+        self.limited = [key for key, step_type in step_types.items() if step_type.options.limited]
+        carrier = OrderlyOutbox(self.db, couriers(self.app.registry), _LEASE)
+        self._services[Hint.OUTBOX] = carrier.service
+        if carrier.topics != self.topics:
+            await outbox.subscribe(self.db, list(self.listeners))
+            self.topics = carrier.topics
+
+    def hint(self, hint: Hint, instance_id: str | None = None) -> None:
+        self.stirred = True
+
+    def _in_background(self) -> Collection[Service]:
+        return [self._services[Hint.HELD]]
