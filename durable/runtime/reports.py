@@ -77,7 +77,7 @@ def of_error(
     state: State,
     began: datetime,
     now: datetime,
-    jitter: Callable[[], float] = random.random,
+    jitter: Callable[[], float] = jitter,
 ) -> events.StepFailed:
     """This always succeeds, whatever the error holds."""
     error = _verdict(error)
