@@ -1,4 +1,8 @@
-"""A real PostgreSQL for the whole run, and a schema of its own for each test."""
+"""A real PostgreSQL for the whole run, and a schema of its own for each test.
+
+A test that asks for `env` runs on the test kit, and so do its `client`, `db` and `launch`. Prefer
+that, unless running workers are the point.
+"""
 
 from contextlib import AsyncExitStack
 from uuid import uuid4
@@ -32,8 +36,13 @@ def own_database(tmp_path_factory):
 
 
 @pytest.fixture
-def schema():
-    return f"test_{uuid4().hex[:12]}"
+def kit(request):
+    return request.getfixturevalue("durable_env") if "durable_env" in request.fixturenames else None
+
+
+@pytest.fixture
+def schema(kit):
+    return kit.schema if kit else f"test_{uuid4().hex[:12]}"
 
 
 @pytest.fixture
@@ -48,12 +57,14 @@ def durable_app(app):
 
 @pytest.fixture
 def env(durable_env):
-    """The test kit, on a schema of its own. Prefer it unless a running worker is the point."""
     return durable_env
 
 
 @pytest.fixture
-async def client(url, schema, app):
+async def client(url, schema, app, kit):
+    if kit:
+        yield kit.client
+        return
     async with Client(url, app=app, schema=schema) as client:
         await client.migrate()
         yield client
@@ -104,13 +115,13 @@ def skip_time(client):
 
 
 @pytest.fixture
-def launch(client, start_worker):
-    """Publishes a graph as "flow" and starts it. The first call also starts a worker."""
+def launch(client, start_worker, kit):
+    """Publishes a graph as "flow" and starts it. Off the kit, the first call starts a worker."""
     workers = []
 
     async def launch(graph, input=None, **options):
         await client.publish("flow", graph)
-        if not workers:
+        if not (workers or kit):
             workers.append(await start_worker(**options))
         return await client.start("flow", input)
 

@@ -8,7 +8,6 @@ import pytest
 from durable import Calendar, ConfigurationError, public_holidays
 from durable.graph.durations import parse_duration
 from tests.support.graphs import chain, node
-from tests.support.waiting import until_waiting
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -34,12 +33,13 @@ def test_a_holiday_that_is_observed_in_the_year_before_counts():
     assert date(2032, 12, 31) in public_holidays("US")
 
 
-async def test_a_workflow_sleeps_through_a_holiday(app, db, launch, skip_time):
+@pytest.mark.durable(now=datetime(2097, 12, 24, 20, tzinfo=BERLIN))
+async def test_a_workflow_sleeps_through_a_holiday(app, launch, env):
     app.calendar("vienna", Calendar({"mon-fri": "09:00-17:00"}, public_holidays("AT")))
-    await skip_time(datetime(2097, 12, 24, 20, tzinfo=BERLIN) - await db.fetchval("SELECT now()"))
     pause = node("pause", "delay", {"for": "2 business_hours on vienna"})
     instance = await launch(chain(pause, timezone="Europe/Vienna"))
-    (timer,) = (await until_waiting(instance)).waiting_for
+    await env.run_until_idle()
+    (timer,) = (await instance.describe()).waiting_for
     assert timer.due_at == datetime(2097, 12, 27, 9, tzinfo=BERLIN) + timedelta(hours=2)
 
 

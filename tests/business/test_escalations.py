@@ -112,9 +112,7 @@ async def test_a_cancel_in_mid_action_still_cleans_up_the_visit(desk, launch):
     assert cleaned == ["ticket"]
 
 
-async def test_escalations_are_armed_again_after_a_failed_resume_is_retried(
-    desk, launch, skip_time
-):
+async def test_escalations_are_armed_again_after_a_failed_resume_is_retried(desk, launch, env):
     reassigned = []
     desk.reassign(lambda ctx, users: reassigned.extend(users))
 
@@ -128,9 +126,8 @@ async def test_escalations_are_armed_again_after_a_failed_resume_is_retried(
     await instance.signal("closed")
     await failure_of(instance)
     await instance.retry()
-    await due(instance)
-    await skip_time(timedelta(hours=1))
-    assert await until(lambda: reassigned) == ["bo"]
+    await env.advance("1h")
+    assert reassigned == ["bo"]
 
 
 async def test_an_escalation_of_a_built_in_wait_starts_a_workflow_if_it_may(app, client, launch):

@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import pytest
 
 from durable import Client, ConfigurationError, Fail
@@ -33,13 +31,12 @@ async def test_listeners_hear_each_occasion_after_its_commit(app, client, launch
     assert event.data["failure"]["code"] == "declined"
 
 
-async def test_a_listener_that_raises_is_called_again_with_the_same_id(app, launch, db, skip_time):
+async def test_a_listener_that_raises_is_called_again_with_the_same_id(app, launch, db, env):
     ids = []
     app.on("instance.started")(lambda event: ids.append(event.id) or 1 / (len(ids) - 1))
     await launch(WAITS)
-    await until(lambda: len(ids) > 1 or db.fetchval("SELECT last_error FROM outbox"))
-    await skip_time(timedelta(seconds=2))
-    await until(lambda: db.fetchval("SELECT count(*) = 0 FROM outbox"))
+    await env.advance("1s")
+    assert await db.fetchval("SELECT count(*) FROM outbox") == 0
     assert ids == [ids[0]] * 2
 
 

@@ -50,7 +50,7 @@ async def test_the_standard_package_verifies_what_is_sent(erp, client, start_wor
     await until(lambda: db.fetchval(EMPTY))
 
 
-async def test_it_is_retried_under_one_id_and_no_secret_is_told(erp, launch, db, skip_time, caplog):
+async def test_it_is_retried_under_one_id_and_no_secret_is_told(erp, launch, db, env, caplog):
     caplog.set_level(logging.INFO)
     erp.replies[PATH] = [
         b"HTTP/1.1 307 Moved\r\nlocation: /elsewhere\r\ncontent-length: 0\r\n\r\n",
@@ -58,11 +58,11 @@ async def test_it_is_retried_under_one_id_and_no_secret_is_told(erp, launch, db,
         b"no such token as t0ken\r\n\r\n",
     ]
     instance, errors = await launch(sends(), 1), []
-    new_error = "SELECT last_error FROM outbox WHERE last_error <> ALL($1)"
-    for _ in range(3):
-        errors.append(await until(lambda: db.fetchval(new_error, errors)))
-        await skip_time(timedelta(hours=1))
-    await until(lambda: db.fetchval(EMPTY))
+    for backoff in (0, 1, 2):
+        await env.advance(backoff)
+        errors.append(await db.fetchval("SELECT last_error FROM outbox"))
+    await env.advance(4)
+    assert await db.fetchval(EMPTY)
 
     assert [request.path for request in erp.requests] == [PATH] * 4
     assert len({(request.headers["webhook-id"], request.body) for request in erp.requests}) == 1

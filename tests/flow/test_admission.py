@@ -1,4 +1,4 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 
@@ -101,17 +101,14 @@ async def test_a_parent_hears_of_a_child_that_was_skipped(client, launch, began)
     assert error["code"] == "child_cancelled"
 
 
-async def test_a_delayed_start_keeps_its_signals_and_its_whole_timeout(
-    client, start_worker, skip_time, began
-):
+async def test_a_delayed_start_keeps_its_signals_and_its_whole_timeout(client, env, began):
     await client.publish("flow", chain(node("begin", "t.begin"), HEAR, timeout="1h"))
-    await start_worker()
     late = await client.start("flow", {"n": "late"}, delay="2d")
     await late.signal("go", 7)
     past = datetime(2000, 1, 1, tzinfo=UTC)
-    await until_waiting(await client.start("flow", {"n": "now"}, delay=past), "hear")
+    await env.assert_status(await client.start("flow", {"n": "now"}, delay=past), "waiting")
     assert (began, "due to start" in (await late.describe()).why) == (["now"], True)
-    await skip_time(timedelta(days=2))
+    await env.advance("2d")
     assert await late.result(30) == {"payload": 7}
 
 

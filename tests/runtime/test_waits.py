@@ -4,13 +4,13 @@ import pytest
 
 from durable import Fail, Listen, Retry, Wait
 from tests.support.graphs import chain, node, ref
-from tests.support.waiting import failure_of, until, until_waiting
+from tests.support.waiting import failure_of
 
 CALL = chain(node("a", "t.a"), retry={"backoff": [0]})
 FAR = datetime(2100, 1, 1, tzinfo=UTC)
 
 
-async def test_each_part_of_a_wait_resumes_it_and_a_resume_may_wait_again(app, launch, skip_time):
+async def test_each_part_of_a_wait_resumes_it_and_a_resume_may_wait_again(app, launch, env):
     signals = []
     waits = [
         {"event": "never", "probe": True},
@@ -33,12 +33,7 @@ async def test_each_part_of_a_wait_resumes_it_and_a_resume_may_wait_again(app, l
     instance = await launch(CALL)
     await instance.signal("pong", 2)
     await instance.signal("ping", 1)
-
-    async def sleeping():
-        return any(part.kind == "timer" for part in (await instance.describe()).waiting_for)
-
-    await until(sleeping)
-    await skip_time(timedelta(hours=1))
+    await env.advance("1h")
     assert await instance.result(30) == 1
     assert signals == [
         ("probe", None, None),
@@ -94,14 +89,12 @@ async def test_a_wait_that_makes_no_sense_fails_its_step_at_once(app, launch):
     "config",
     [{"for": "P2D"}, {"until": {"relative": "P2D"}}, {"until_field": "input", "offset": "P2D"}],
 )
-async def test_a_delay_sleeps_as_a_row_until_it_is_due(launch, db, skip_time, config):
-    now = await db.fetchval("SELECT now()")
+async def test_a_delay_sleeps_as_a_row_until_it_is_due(launch, db, env, config):
+    now = await env.now()
     instance = await launch(chain(node("rest", "delay", config)), now)
-    (alarm,) = (await until_waiting(instance)).waiting_for
-    assert timedelta(days=2) <= alarm.due_at - now < timedelta(days=2, minutes=1)
-    await until(lambda: db.fetchval("SELECT worker_id IS NULL FROM queue"))
-    await skip_time(timedelta(days=2))
-    assert await instance.result(30) == {"due_at": alarm.due_at.isoformat()}
+    await env.advance("47h")
+    assert await db.fetchval("SELECT worker_id IS NULL AND ready_at IS NULL FROM queue")
+    assert await instance.result("1h") == {"due_at": (now + timedelta(days=2)).isoformat()}
 
 
 async def test_a_null_correlation_fails_the_wait_instead_of_hearing_everything(launch):
