@@ -3,7 +3,7 @@
 import sys
 from collections.abc import AsyncIterator, Callable
 from inspect import signature
-from types import SimpleNamespace
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import pytest
@@ -30,11 +30,10 @@ def pytest_configure(config: pytest.Config) -> None:
     # pytest-asyncio runs only its own fixtures, each on the loop that it was declared for.
     plugin = sys.modules.get("pytest_asyncio")
     if plugin and "loop_scope" in signature(plugin.fixture).parameters:  # From its release 0.24.
-        fixtures = {
-            scope: plugin.fixture(_on_loop(), name=f"_durable_env_{scope}", loop_scope=scope)
-            for scope in _LOOP_SCOPES
-        }
-        config.pluginmanager.register(SimpleNamespace(**fixtures), "durable-asyncio")
+        fixtures = ModuleType("durable-asyncio")
+        for scope in _LOOP_SCOPES:
+            setattr(fixtures, f"_durable_env_{scope}", plugin.fixture(_on_loop(), loop_scope=scope))
+        config.pluginmanager.register(fixtures)
 
 
 @pytest.fixture(scope="session")

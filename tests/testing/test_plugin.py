@@ -43,7 +43,7 @@ def run_pytest(tmp_path, variables):
         for name, source in files.items():
             (tmp_path / f"{name}.py").write_text(source)
         return subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", *options],
+            [sys.executable, "-m", "pytest", "-q", "-p", "no:schemathesis", *options],
             cwd=tmp_path,
             env=variables | {"DURABLE_TEST_DATABASE_URL": url},
             capture_output=True,
