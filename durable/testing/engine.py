@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from durable.client.client import Client
+from durable.runtime.bloat import Bloat
 from durable.runtime.clock import DatabaseClock
 from durable.runtime.couriers import couriers
 from durable.runtime.engine import Engine
@@ -49,6 +50,13 @@ class OrderlyOutbox(Outbox):
         return 0 if messages else POLL_SECONDS
 
 
+class NoBloat(Bloat):
+    """Scans always start at the beginning, whatever else runs on the server."""
+
+    async def survey(self) -> float:
+        return _LEASE
+
+
 class DrivenEngine(Engine):
     """Only its lease is kept in the background. `stirred` is set in place of sending a hint."""
 
@@ -56,6 +64,7 @@ class DrivenEngine(Engine):
         super().__init__(
             app, location, client, lease=_LEASE, claims_work=True, clock=StoppedClock()
         )
+        self.bloat = NoBloat(self.db, [])
         self.stirred = False
         self.topics: list[str] = []
 
