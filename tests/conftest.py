@@ -13,6 +13,7 @@ import pytest
 from durable import App, Client
 from durable.store import clock
 from durable.store.hints import Hint
+from durable.store.local import LocalDatabase
 from durable_worker import Worker
 from tests.support.processes import WorkerProcesses
 
