@@ -30,11 +30,14 @@ class Bloat:
         self.fronts = Fronts()
         self._db = db
         self._step_types = step_types
+        self._blocker: str | None = None
         self._surveyed: Fronts | None = None
 
     async def survey(self) -> float:
         """Move the fronts, and return the seconds until the next look."""
-        if await fronts.held_back(self._db) < BLOCKED_AFTER:
+        last, self._blocker = self._blocker, await fronts.blocker(self._db, BLOCKED_AFTER)
+        # On a busy server even a brief transaction is soon that far behind, so it must stay.
+        if self._blocker is None or not (self._surveyed or self._blocker == last):
             self.fronts, self._surveyed = Fronts(), None
             return _WATCH_SECONDS
         began = monotonic()

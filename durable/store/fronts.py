@@ -11,14 +11,15 @@ from datetime import UTC, datetime
 from durable.store.database import Database
 from durable.store.queue import PAUSED
 
-_HELD_BACK = """
-SELECT coalesce(max(age(oldest)), 0) FROM (
+_BLOCKER = """
+SELECT oldest::text FROM (
     SELECT unnest(ARRAY[backend_xmin, backend_xid]) FROM pg_stat_activity
     WHERE coalesce(datname, current_database()) = current_database()
-      AND backend_type IS DISTINCT FROM 'autovacuum worker'
+      AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
     UNION ALL SELECT xmin FROM pg_replication_slots
     UNION ALL SELECT transaction FROM pg_prepared_xacts WHERE database = current_database()
 ) AS held (oldest)
+WHERE oldest IS NOT NULL AND age(oldest) >= $1 ORDER BY age(oldest) DESC LIMIT 1
 """
 _FIND = f"""
 SELECT least(durable.now(), (
@@ -42,9 +43,10 @@ class Fronts:
     event_id: int = 0
 
 
-async def held_back(db: Database) -> int:
-    """Count the transactions since the oldest one whose dead rows vacuum must keep."""
-    return int((await db.fetch(_HELD_BACK))[0][0])
+async def blocker(db: Database, least_age: int) -> str | None:
+    """Return the transaction id that vacuum cannot pass, if this many have begun since."""
+    rows = await db.fetch(_BLOCKER, least_age)
+    return rows[0][0] if rows else None
 
 
 async def find(db: Database, step_types: Sequence[str]) -> Fronts:

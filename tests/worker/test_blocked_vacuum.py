@@ -11,7 +11,6 @@ from durable.store import claims, events, leases, waits
 from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
 from tests.support.graphs import chain, node
-from tests.support.waiting import until
 
 DEAD = 3_000
 CHURN = f"""
@@ -64,7 +63,9 @@ async def test_scans_start_past_the_dead_rows_until_vacuum_is_free(url, schema, 
             del store.connection
             return await conn.fetchval(ROWS_READ, schema) - before
 
+    await bloat.survey()
     assert await rows_read() >= 3 * DEAD
+    assert bloat.pause_after(0.1) == 0
     await bloat.survey()
     await bloat.survey()
     assert await rows_read() < 20
@@ -88,7 +89,9 @@ async def test_what_commits_behind_the_fronts_is_still_found(
         await client.emit("reply", correlation=1, conn=slow)
         await client.emit("other")
         bloat = (await start_worker())._engine.bloat
-        await until(lambda: bloat.fronts.event_id > DEAD + 1)
+        for _ in range(3):
+            await bloat.survey()
+        assert bloat.fronts.event_id > DEAD + 1
     await slow.close()
 
     assert await late.result(60) == await waiting.result(60)
