@@ -259,7 +259,8 @@ class Engine:
             await run.advance()
         except Exception:
             # It is now a stray, which upkeep hands back, so it is tried again at a gentle pace.
-            log.exception("The instance could not be run.", extra={"instance_id": claim.id})
+            fields = run.log_fields() if run else {"instance_id": claim.id}
+            log.exception("The instance could not be run.", extra=fields)
         finally:
             self._runs.discard(run)
             del self._tasks[claim.id, claim.epoch]

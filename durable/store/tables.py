@@ -46,6 +46,7 @@ OF_INSTANCES = (
     Table("consumptions"),
     Table("admissions", is_lock=True),
     Table("slots"),
+    Table("terminations"),
     Table("fan_words", rows=f"instance_id = ANY($1::uuid[] || {_DELETED_PARENTS})"),
     Table("fan_items", Export("item", ("instance_id", "fan_id", "position"), json=("input",))),
     Table("fans", is_lock=True),

@@ -11,7 +11,7 @@ COUNTED = 20_000
 """Up to so many ready instances, the queue is counted. Beyond, it is sampled."""
 
 SAMPLED_PAGES = 1_000
-_TERMINATED = outbox.Notice("telemetry", "null")
+_TOPIC = "telemetry"
 
 _GIVE_TRACES = """
 UPDATE durable.instances i
@@ -19,9 +19,14 @@ SET trace = CASE WHEN i.trace IS NOT DISTINCT FROM o.seen THEN o.trace ELSE i.tr
 FROM unnest($1::uuid[], $2::text[], $3::text[]) AS o (id, seen, trace)
 WHERE i.id = ANY(ARRAY[o.id]) RETURNING i.id::text, i.trace
 """
+_NOTE_TERMINATION = """
+INSERT INTO durable.terminations SELECT $1 FROM durable.subscriptions WHERE topic = $2
+ON CONFLICT DO NOTHING
+"""
 _TAKE_TERMINATIONS = """
-DELETE FROM durable.outbox WHERE id = ANY(ARRAY(
-    SELECT id FROM durable.outbox WHERE topic = $1 ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED))
+DELETE FROM durable.terminations WHERE instance_id = ANY(ARRAY(
+    SELECT instance_id FROM durable.terminations
+    ORDER BY instance_id LIMIT $1 FOR UPDATE SKIP LOCKED))
 RETURNING instance_id::text
 """
 # The sample is always of the same pages, so that the gauges move only when the queue does.
@@ -65,17 +70,17 @@ async def give_traces(db: Database, offers: Sequence[Offer]) -> list[str | None]
 
 async def ask_for_terminations(db: Database) -> None:
     """Have `note_termination` leave its notes from now on."""
-    await outbox.subscribe(db, [_TERMINATED.topic])
+    await outbox.subscribe(db, [_TOPIC])
 
 
 async def note_termination(db: Database, instance_id: str, conn: Connection) -> None:
     """Leave it to a worker to report an instance that ends in this transaction."""
-    await outbox.announce(db, instance_id, _TERMINATED, conn)
+    await db.fetch(_NOTE_TERMINATION, instance_id, _TOPIC, conn=conn)
 
 
 async def take_terminations(db: Database, most: int) -> list[str]:
     """Return the ids of instances to report. Each is given out once."""
-    return [id for (id,) in await db.fetch(_TAKE_TERMINATIONS, _TERMINATED.topic, most)]
+    return [id for (id,) in await db.fetch(_TAKE_TERMINATIONS, most)]
 
 
 async def queue_sizes(

@@ -20,7 +20,6 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from durable import payloads
 from durable.runtime import tracing
 from durable.runtime.telemetry.logs import Private, add_log_fields
-from durable.runtime.telemetry.metrics import is_stand_in
 from durable.runtime.telemetry.spans import type_name
 from durable_worker.logs import fields_of
 from durable_worker.telemetry import Signal
@@ -38,16 +37,6 @@ _SEVERITIES = [
     (logging.WARNING, SeverityNumber.WARN),
     (logging.INFO, SeverityNumber.INFO),
 ]
-
-
-def is_vacant(signal: Signal) -> bool:
-    """Say whether the process has no provider for a signal."""
-    current = {
-        "traces": trace.get_tracer_provider,
-        "metrics": metrics.get_meter_provider,
-        "logs": logs.get_logger_provider,
-    }
-    return is_stand_in(current[signal]())
 
 
 def install(

@@ -11,7 +11,10 @@ from importlib.metadata import entry_points
 from time import monotonic
 from typing import Any, Literal, Self, get_args
 
+from opentelemetry import metrics, trace
+
 from durable.errors import ConfigurationError
+from durable.runtime.telemetry.metrics import is_stand_in
 
 log = logging.getLogger("durable.worker")
 
@@ -39,11 +42,11 @@ class Exports:
         """Set up a provider for each signal that the variables ask for and the app has none for."""
         for signal in signals:
             try:
-                if wanted(signal, os.environ):
-                    self._export(signal)
+                if (names := wanted(signal, os.environ)) and _is_vacant(signal):
+                    self._export(signal, names)
             except ImportError:
                 log.warning("No %s are exported. Install %s, or upgrade it.", signal, _EXTRA)
-            except (ConfigurationError, OSError, ValueError) as error:
+            except Exception as error:
                 log.warning("No %s are exported. %s", signal, error)
 
     def __exit__(self, *_: object) -> None:
@@ -57,12 +60,11 @@ class Exports:
         if any(flush.is_alive() for flush in flushes):
             log.warning("The collector did not take the last telemetry in %d s.", _FLUSH_SECONDS)
 
-    def _export(self, signal: Signal) -> None:
+    def _export(self, signal: Signal, names: list[str]) -> None:
         from durable_worker import providers  # It needs the extra, and is slow to import.
 
-        if providers.is_vacant(signal):
-            exporters = [find_exporter(signal, n, os.environ)() for n in wanted(signal, os.environ)]
-            self._providers.append(providers.install(signal, exporters))
+        exporters = [find_exporter(signal, name, os.environ)() for name in names]
+        self._providers.append(providers.install(signal, exporters))
 
 
 def wanted(signal: Signal, variables: Mapping[str, str]) -> list[str]:
@@ -89,6 +91,15 @@ def find_exporter(signal: Signal, name: str, variables: Mapping[str, str]) -> An
     for found in entry_points(group=f"opentelemetry_{signal}_exporter", name=name):
         return found.load()
     raise ConfigurationError(missing)
+
+
+def _is_vacant(signal: Signal) -> bool:
+    if signal == "logs":
+        from opentelemetry.logs import get_logger_provider  # It is as new as the extra.
+
+        return is_stand_in(get_logger_provider())
+    get_provider = trace.get_tracer_provider if signal == "traces" else metrics.get_meter_provider
+    return is_stand_in(get_provider())
 
 
 def _otlp_setting(signal: Signal, name: str, variables: Mapping[str, str]) -> str:

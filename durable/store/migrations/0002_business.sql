@@ -1,6 +1,7 @@
 -- paused_owners   tenants whose instances no worker may claim
 -- outbox          what must reach the outside at least once: lifecycle events and webhooks
 -- subscriptions   the lifecycle events that some worker has ever listened to
+-- terminations    terminated instances that no worker has yet put in its traces and metrics
 
 CREATE TABLE durable.paused_owners (
     owner text COLLATE "C" PRIMARY KEY
@@ -21,4 +22,9 @@ CREATE INDEX outbox_due ON durable.outbox (topic, due_at);
 
 CREATE TABLE durable.subscriptions (
     topic text COLLATE "C" PRIMARY KEY
+);
+
+-- Not messages in the outbox: those are owed to someone, and these only while telemetry is on.
+CREATE TABLE durable.terminations (
+    instance_id uuid PRIMARY KEY
 );

@@ -121,4 +121,4 @@ async def test_without_a_provider_nothing_is_stored(db, launch):
     await instance.terminate()
 
     assert (await instance.describe()).trace_id is None
-    assert await db.fetchval("SELECT count(*) FROM outbox") == 0
+    assert await db.fetchval("SELECT count(*) FROM terminations") == 0
