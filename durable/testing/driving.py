@@ -22,7 +22,7 @@ class Driver:
     """Drives an engine that is running."""
 
     def __init__(self, engine: DrivenEngine, stubs: Mapping[str, Stub], crashes: Crashes) -> None:
-        self._engine = engine
+        self.engine = engine
         self._stubs = stubs
         self._watcher = Watcher(engine, crashes)
         self._outermost = Turn()
@@ -30,7 +30,7 @@ class Driver:
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """Hold this while calling the other methods."""
-        turn, engine = inner_turn.get() or self._outermost, self._engine
+        turn, engine = inner_turn.get() or self._outermost, self.engine
         async with turn.lock:
             if turn.running:  # The caller before was cancelled.
                 await asyncio.wait([turn.running])
@@ -46,7 +46,7 @@ class Driver:
 
     async def _settle(self) -> timedelta | None:
         """Do all that is due, and return how long it is until something more will be."""
-        engine, before = self._engine, None
+        engine, before = self.engine, None
         while True:
             todo = await agenda.read(engine.db, engine.app.registry.subjects, engine.topics)
             engine.clock.observe(todo.now, 0)
@@ -75,11 +75,11 @@ class Driver:
                 return
             by = min(wait for wait in (until_next, left) if wait is not None)
             left = None if left is None else left - by
-            await clock.skip(self._engine.db, by)
+            await clock.skip(self.engine.db, by)
 
     async def _run_ready(self) -> None:
         """Run one batch of the instances that are ready, passing over lanes that are at a limit."""
-        engine = self._engine
+        engine = self.engine
         lanes = {"", *engine.step_types, *map(subject_lane, engine.app.registry.subjects)}
         while True:
             were_open = set(lanes)
@@ -95,12 +95,12 @@ class Driver:
         turn = inner_turn.get() or self._outermost
         turn.running = task
         await asyncio.wait([task])
-        self._engine.stirred = True
+        self.engine.stirred = True
         if self._watcher.failed_assertions and turn is self._outermost:
             raise self._watcher.failed_assertions.pop(0)
 
     async def _rate_waits(self) -> list[timedelta]:
-        engine = self._engine
+        engine = self.engine
         held = await quotas.wanted(engine.db, engine.limited) if engine.limited else []
         rations = [await engine.claim_limited(key, 0, "") for key in held]
         return [timedelta(seconds=ration.more_in) for ration in rations if ration.more_in]

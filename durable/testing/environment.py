@@ -203,6 +203,7 @@ class Environment:
         except Exception:
             self._hosted = None
             raise
+        driver.engine.deps = self.deps
         async with driver.turn():
             yield driver
 

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import asyncpg
 import pytest
@@ -51,7 +52,18 @@ async def test_the_lifespan_is_entered_unless_the_test_gives_deps(url, g, given,
         env.deps = given
         await env.client.publish("flow", g)
         assert await env.client.run("flow") == env.deps == (given or "real")
+        env.deps = "another"
+        assert await env.client.run("flow") == "another"
     assert log == entered
+
+
+async def test_an_app_with_a_codec_runs(url, g):
+    codec = SimpleNamespace(name="reversed", encode=lambda b: b[::-1], decode=lambda b: b[::-1])
+    g.delay("1d")
+    g.end(g.input)
+    async with Environment(App(codec=codec), url) as env:
+        await env.client.publish("flow", g)
+        assert await env.client.run("flow", "secret") == "secret"
 
 
 async def test_instances_run_one_at_a_time_by_priority_and_then_in_order(app, env, g, start):
