@@ -88,10 +88,11 @@ async def _start_workflow(scene: Scene, call: Call) -> Done | Wait:
 async def _undo_children(scene: Scene, call: Call) -> Wait | None:
     family = _family(scene.player)
     assert family is not None
-    if scene.work.signal is None:
+    signal, attempt = scene.work.signal, scene.work.attempt
+    if signal is None or signal.state != attempt:  # After a failure, they get another try.
         family.tell(Word.UNDO)
     if not family.settled:
-        return UNTIL_SETTLED
+        return Wait(event=SETTLED, state=attempt)
     for position in family.undoable():
         raise scene.failing(not_undone(family.walked[position].id))
     return None

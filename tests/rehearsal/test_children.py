@@ -109,3 +109,13 @@ def test_a_definition_that_starts_itself_meets_the_depth_limit(dry_run):
     assert [(fault.node.count("."), fault.failure.code) for fault in run.faults] == [
         (16, "depth_exceeded")
     ]
+
+
+def test_each_level_above_a_compensation_that_fails_gives_it_another_try(dry_run):
+    inner = chain(node("work", "shop.call", compensate=UNDO), node("breaks", "shop.call"))
+    flow = chain(fan_out("a", only=chain(fan_out("b", only=inner))))
+    assume = {"a.only.b.only.breaks": "error", "a.only.b.only.work:compensate": "error"}
+    run = dry_run(flow, assume=assume)
+    steps = run.steps[1].children[0].steps[1].children[0].steps
+    assert [step.attempt for step in steps if step.phase == "compensate"] == [1, 2, 3]
+    assert run.failure.code == "compensation_failed"
