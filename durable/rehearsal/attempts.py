@@ -43,7 +43,7 @@ async def attempt(player: Player) -> events.Event:
         )
     except Exception as error:
         retry = step_type.options.retry
-        failed = reports.of_error(error, retry, program, state, began, scene.ends_at, lambda: 0)
+        failed = reports.of_error(error, retry, program, state, began, scene.ends_at)
         if not scene.expected:
             player.fault(failed.failure)
         return failed

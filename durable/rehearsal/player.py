@@ -192,7 +192,7 @@ class Player:
             return events.FactRead(now, fact, await source.read(fact, state))
         except (Fail, Retry) as error:
             self._count(None)
-            report = reports.of_error(error, None, self.program, state, now, now, lambda: 0)
+            report = reports.of_error(error, None, self.program, state, now, now)
             self.fault(report.failure)
             return report
 

@@ -15,6 +15,7 @@ from durable.rehearsal.player import Player
 from durable.rehearsal.records import Position, Start
 from durable.rehearsal.rehearsal import Rehearsal
 from durable.rehearsal.results import Basis, DryInstance, DryRun, DryStep
+from durable.runtime.jitter import steady
 
 _STEP_FIELDS = [field.name for field in fields(StepRun)]
 
@@ -47,6 +48,7 @@ class Walked:
 
 async def walk(rehearsal: Rehearsal) -> Walked:
     """Raises `InvalidInput` if a start would be refused."""
+    steady.set(True)
     root = Player(rehearsal, rehearsal.library.root, Position(), await _start(rehearsal), attempt)
     try:
         while root.state.stage is not Stage.ENDED:

@@ -4,7 +4,7 @@ import random
 from contextvars import ContextVar
 
 steady: ContextVar[bool] = ContextVar("steady", default=False)
-"""Set by the test kit, so that a retry falls due at the same time in every run of a test."""
+"""Set by the test kit and by dry runs, so that a retry falls due at the same time in each run."""
 
 
 def jitter() -> float:

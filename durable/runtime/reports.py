@@ -2,7 +2,6 @@
 
 import logging
 import traceback
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from enum import Enum
 from typing import Any
@@ -77,7 +76,6 @@ def of_error(
     state: State,
     began: datetime,
     now: datetime,
-    jitter: Callable[[], float] = jitter,
 ) -> events.StepFailed:
     """This always succeeds, whatever the error holds."""
     error = _verdict(error)
