@@ -110,7 +110,7 @@ class Database:
             raise
         except _DRIVER_ERRORS as error:
             # A host's loader or callback has met this on the connection that it was lent.
-            if is_lost(conn, error):
+            if is_closed(conn):
                 raise self._lost(error) from error
             raise
         finally:
@@ -170,7 +170,7 @@ class Database:
                 f'"{self.location.schema}" and its tables, and CREATE on the database to migrate.'
             ) from None
         except Exception as error:
-            if isinstance(error, _CONNECTION_FAILURES) or is_lost(conn, error):
+            if isinstance(error, _CONNECTION_FAILURES) or is_closed(conn):
                 raise self._lost(error) from error
             raise
 
@@ -225,15 +225,6 @@ def is_closed(conn: AsyncpgConnection) -> bool:
         return conn.is_closed()
     except asyncpg.InterfaceError:
         return True
-
-
-def is_lost(conn: AsyncpgConnection, error: Exception) -> bool:
-    """Say whether an error means that the connection is gone, and if so close it."""
-    # Between a server's last words and its hanging up, the driver takes the connection for busy.
-    dying = isinstance(error, asyncpg.InternalClientError) and "cannot switch" in str(error)
-    if dying and not is_closed(conn):
-        conn.terminate()
-    return is_closed(conn)
 
 
 def has_committed(conn: "Connection | None") -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import asyncpg
 
 from durable.errors import DatabaseUnavailable, DurableError, LeaseLost
-from durable.store.database import AsyncpgConnection, Database, is_closed, is_lost
+from durable.store.database import AsyncpgConnection, Database, is_closed
 from durable.store.leases import ONCE_LABEL
 
 _RESULT = "SELECT result FROM durable.markers WHERE instance_id = $1 AND scope = $2 AND name = $3"
@@ -137,7 +137,7 @@ async def _apply(
     try:
         result = await effect(conn)
     except Exception as error:
-        if is_lost(conn, error):
+        if is_closed(conn):
             raise DatabaseUnavailable(f'The connection of once("{name}") was lost.') from error
         raise
     if not is_closed(conn) and not conn.is_in_transaction():

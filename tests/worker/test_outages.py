@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 from pydantic import BaseModel
 
-from durable import App, Client, DatabaseUnavailable
+from durable import App, Client
 from durable.store import leases
 from durable.store.database import Database
 from durable.store.location import locate
@@ -61,16 +61,15 @@ async def test_a_lapsed_workers_open_transactions_are_ended(url, schema, db, sta
         assert await db.fetchval("SELECT n FROM locked FOR UPDATE", timeout=30) == 1
 
 
-async def test_a_connection_that_the_server_is_ending_counts_as_lost(url, schema, db):
+async def test_a_connection_that_the_server_is_ending_can_be_given_back(url, schema, db):
     async with LossyProxy(url) as proxy:
         store = Database(locate(proxy.url, schema))
         async with store.connection() as conn:
+            await conn.execute("BEGIN")
             proxy.hides_hangups = True
             await db.execute("SELECT pg_terminate_backend($1, 30000)", conn.get_server_pid())
             await until(lambda: proxy.hidden)
             await db.execute("SELECT")  # A turn of the loop, in which the driver reads the news.
-            with pytest.raises(DatabaseUnavailable):
-                await store.fetch("SELECT", conn=conn)
         assert await store.fetch("SELECT")
         await store.close()
 
