@@ -17,7 +17,7 @@ class Where:
     on_version: int | None = None
     """Those on this version of the definition."""
     node: str | None = None
-    """Those that stand, or ended, at this node."""
+    """Those that stand, failed or were cancelled at this node."""
     status: str | None = None
     """Those that are running, waiting, paused, completed, failed or cancelled."""
     subject: SubjectName = None

@@ -319,8 +319,9 @@ class Client:
     ) -> searching.Page[InstanceSummary]:
         """Search instances, newest first. `since` and `until` bound the time they started.
 
-        `node` is where one stands or ended. `matching` is for a search box: it takes an id, a
-        start's key, a subject ("order:42", "order 42" or "42"), or a correlation that is awaited.
+        `node` is where one stands, failed or was cancelled. `matching` is for a search box: it
+        takes an id, a start's key, a subject ("order:42", "order 42" or "42"), or a correlation
+        that is awaited.
         """
         return await searching.search(
             await self._session.ready(),

@@ -113,7 +113,8 @@ class Definitions(Drafting):
         stored = await self._find(key)
         number = (stored.summary.version or 1) if version is None else version
         compiled = await self._session.programs.get(await self._version_id(stored, number))
-        return await versions.overlay(self._session.db, compiled.id, compiled.program, self._owner)
+        db = self._session.db
+        return await versions.overlay(db, compiled.id, key, compiled.program, self._owner)
 
     async def dry_run(
         self,

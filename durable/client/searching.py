@@ -9,9 +9,10 @@ from durable import payloads
 from durable.client.arguments import check_instant
 from durable.errors import InvalidInput, did_you_mean
 from durable.machine.records import Status, Subject
-from durable.store import instances
+from durable.store import searches
 from durable.store.database import Database
-from durable.store.instances import InstanceSummary, Search
+from durable.store.instances import InstanceSummary
+from durable.store.searches import Search
 
 MOST_IN_A_PAGE = 1_000
 
@@ -73,6 +74,8 @@ async def search(
         raise InvalidInput(f"version must be a whole number from 1, not {version!r:.60}.")
     if version and definition is None:
         raise InvalidInput("A version's number belongs to one definition, so give that too.")
+    if node is not None and status == Status.COMPLETED:
+        raise InvalidInput("node finds live, failed and cancelled instances, not completed ones.")
 
     by = Search(
         definition=payloads.check_id(definition, "definition"),
@@ -91,5 +94,5 @@ async def search(
         matching=payloads.check_id(matching, "matching"),
         only_live=only_live,
     )
-    found = await instances.search(db, by)
+    found = await searches.search(db, by)
     return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import anyio.to_thread
 
+from durable import payloads
+from durable.client.description import Description, describe
 from durable.client.results import unknown_instance
 from durable.client.session import Session
 from durable.machine import events
@@ -13,14 +15,16 @@ from durable.machine.records import Phase, SignalKind
 from durable.machine.replay import fold
 from durable.machine.state import State
 from durable.machine.step_runs import StepRun, StepStatus, edges_taken, step_runs
+from durable.payloads import Json
 from durable.runtime.programs import Compiled
-from durable.store import histories
+from durable.store import histories, instances
 
 # A history within these replays in a few hundredths of a second.
 _MOST_STEPS = 2_000
 _MOST_EVENTS = 3_000
 _MOST_BYTES = 8 * 2**20
 _LATEST_COMMITS = 200
+_LATEST_BYTES = 4 * 2**20
 
 _ACTS = (
     events.Started | events.Escalated | events.CancelRequested | events.TimedOut | events.Terminated
@@ -31,12 +35,14 @@ _ACTS = (
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """What `Instance.timeline` returns.
+    """What `Instance.timeline` returns: all that a page about an instance needs, from one reading.
 
     Unless it is `whole`, `runs` and `acts` are only the latest, read with no replay. Those runs
     leave out pure nodes, and have no `input`. Their `phase` is always `run`, and their numbers 0.
     """
 
+    description: Description
+    graph: dict[str, Json]
     runs: list[StepRun]
     acts: list[events.Event]
     """What was done to it, such as a pause, and `by` whom. A signal's `key` is its name."""
@@ -54,6 +60,10 @@ async def read_timeline(
 ) -> Timeline:
     """Read the timeline of an instance that has been loaded from its snapshot."""
     db, now = session.db, fold(version.program, stored.events, stored.snapshot)
+    standing = await instances.standing(db, stored.id)
+    if standing is None:
+        raise unknown_instance(stored.id)
+    description = describe(version, now, standing, stored)
     short = now.state.steps <= _MOST_STEPS and stored.seq <= _MOST_EVENTS
     if whole := whole or (short and await histories.size(db, stored.id) <= _MOST_BYTES):
         from_start = await histories.load(db, stored.id, whole=True) if stored.snapshot else stored
@@ -63,11 +73,14 @@ async def read_timeline(
         first = await session.programs.first(version, history)
         runs = await anyio.to_thread.run_sync(step_runs, first.program, history)
     else:
-        history = await histories.latest(db, stored.id, _LATEST_COMMITS, _MOST_BYTES)
+        history = await histories.latest(db, stored.id, _LATEST_COMMITS, _LATEST_BYTES)
         runs = _recorded_runs(now.program, history)
     taken = edges_taken(runs) if whole else edges_taken(runs) | _only_ways(now.program, now.state)
     acts = list(_acts(history))
-    return Timeline(runs, acts, now.state.visits, sorted(taken), now.program.branch, whole)
+    graph = payloads.copy(version.graph)
+    return Timeline(
+        description, graph, runs, acts, now.state.visits, sorted(taken), now.program.branch, whole
+    )
 
 
 def _acts(history: Sequence[events.Event]) -> Iterator[events.Event]:

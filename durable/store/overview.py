@@ -13,7 +13,7 @@ _MOST_CAUSES = 20
 
 # The cut-off is the start that is one too many.
 _CUT_OFF = f"""
-SELECT id::text FROM durable.instances WHERE id >= $1 AND ($2::text = '' OR owner = $2)
+SELECT id FROM durable.instances WHERE id >= $1 AND ($2::text = '' OR owner = $2)
 ORDER BY id DESC OFFSET {MOST_STARTS} LIMIT 1
 """
 _WITHIN = "{0} >= b.low AND {0} < b.high AND ($3::text = '' OR owner = $3)"

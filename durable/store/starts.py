@@ -122,9 +122,9 @@ def first_id_at(instant: datetime, shift: float = 0) -> UUID:
     return UUID(int=min(max(milliseconds, 0), 2**48 - 1) << 80)
 
 
-def time_of(id: str) -> datetime:
+def time_of(id: UUID) -> datetime:
     """Return when an id was made."""
-    return datetime.fromtimestamp((UUID(id).int >> 80) / 1000, UTC)
+    return datetime.fromtimestamp((id.int >> 80) / 1000, UTC)
 
 
 async def insert(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from durable import payloads
 from durable.machine.program import Program
 from durable.store.database import Connection, Database
+from durable.store.instances import PLAN_AFRESH, PLAN_FREELY
 
 _LIST = """
 SELECT number, status, checksum, subject_type, created_at, published_by FROM durable.versions
@@ -24,18 +24,16 @@ SELECT max(id) FILTER (WHERE number = $2), max(number) FROM durable.versions
 WHERE definition_id = (SELECT definition_id FROM durable.versions WHERE id = $1)
 """
 # Live instances are found from the queue and failed ones from an index of their own, so those
-# that completed cost nothing.
+# that completed are never read.
 _OVERLAY = """
-SELECT coalesce(origin::json ->> 'branch', '[]'), node, standing, count(*) FROM (
-    SELECT i.origin, q.node, CASE WHEN q.waiting OR q.paused THEN 'waiting' ELSE 'running' END
-    FROM durable.queue q CROSS JOIN LATERAL (
-        SELECT version_id, origin FROM durable.instances WHERE id = q.instance_id OFFSET 0
-    ) i
-    WHERE $2::text IN (q.owner, '') AND i.version_id = $1
+SELECT definition, node, standing, count(*) FROM (
+    SELECT i.definition, q.node, CASE WHEN q.waiting OR q.paused THEN 'waiting' ELSE 'running' END
+    FROM durable.queue q JOIN durable.instances i ON i.id = q.instance_id
+    WHERE i.definition = ANY($3) AND i.version_id = $1 AND ($2::text = '' OR q.owner = $2)
     UNION ALL
-    SELECT origin, node, 'failed' FROM durable.instances
-    WHERE version_id = $1 AND failure_code IS NOT NULL AND $2 IN (owner, '')
-) found (origin, node, standing)
+    SELECT definition, node, 'failed' FROM durable.instances
+    WHERE version_id = $1 AND failure_code IS NOT NULL AND ($2 = '' OR owner = $2)
+) found (definition, node, standing)
 GROUP BY 1, 2, 3
 """
 
@@ -81,11 +79,19 @@ async def find_beside(
 
 
 async def overlay(
-    db: Database, version_id: int, program: Program, owner: str
+    db: Database, version_id: int, key: str, program: Program, owner: str
 ) -> dict[str, NodeCounts]:
     """Count an owner's instances by node, or with "" everyone's."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for way, node, standing, count in await db.fetch(_OVERLAY, version_id, owner):
-        branch = tuple(payloads.decode(way))
-        counts[".".join([*branch, node or program.at(branch).trigger.id])][standing] += count
+    programs = {"/".join([key, *inner.branch]): inner for inner in _nested(program)}
+    async with db.transaction() as conn:
+        await conn.execute(f"{PLAN_AFRESH}; {PLAN_FREELY}; SET LOCAL enable_bitmapscan = on")
+        rows = await db.fetch(_OVERLAY, version_id, owner, list(programs), conn=conn)
+    for name, node, standing, count in rows:
+        inner = programs[name]
+        counts[".".join([*inner.branch, node or inner.trigger.id])][standing] += count
     return {node: NodeCounts(**counts[node]) for node in sorted(counts)}
+
+
+def _nested(program: Program) -> list[Program]:
+    return [program, *(each for inner in program.inline.values() for each in _nested(inner))]

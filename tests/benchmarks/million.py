@@ -50,16 +50,18 @@ def searches(opened):
         yield {"status": status, "definition": "flow-0"}
         yield {"status": status, "definition": "none"}
         yield {"status": status, "definition": "flow-0", "version": 1}
-        yield {"status": status, "definition": "flow-0", "version": 2, "node": "none"}
         yield {"status": status, "parent": parent}
         yield {"status": status, "until": now - timedelta(days=29)}
+        if status != Status.COMPLETED:
+            yield {"status": status, "definition": "flow-0", "version": 2, "node": "none"}
     yield {"definition": "flow-0", "version": 1}
     yield {"definition": "flow-0", "failure_code": "code-rare"}
     yield {"definition": "flow-0", "since": now - timedelta(20), "until": now - timedelta(19)}
     yield {"definition": "none", "parent": parent}
     yield {"failure_code": "code-rare", "parent": parent}
     yield {"failure_code": "code-1", "status": "completed"}
-    yield {"node": "work", "status": "completed"}
+    yield {"failure_code": "code-1", "status": "waiting"}
+    yield {"definition": "flow-0", "node": "none"}
 
 
 def calls(client, opened):

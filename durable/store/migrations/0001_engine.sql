@@ -75,12 +75,14 @@ CREATE TABLE durable.instances (
 ) WITH (fillfactor = 70);
 CREATE UNIQUE INDEX instances_start_key ON durable.instances (start_key, definition, key_owner)
     WHERE start_key IS NOT NULL;
-CREATE INDEX instances_definition ON durable.instances (definition, id);
+-- The columns after an id let a search rule a row out without reading it.
+CREATE INDEX instances_definition ON durable.instances (definition, id, version_id, owner);
 CREATE INDEX instances_subject ON durable.instances (subject, id) WHERE subject IS NOT NULL;
 CREATE INDEX instances_owner ON durable.instances (owner, id) WHERE owner <> '';
 CREATE INDEX instances_parent ON durable.instances (parent_id, id) WHERE parent_id IS NOT NULL;
 CREATE INDEX instances_fan ON durable.instances (fan_id, position) WHERE fan_id IS NOT NULL;
-CREATE INDEX instances_failed ON durable.instances (id) WHERE failure_code IS NOT NULL;
+CREATE INDEX instances_failed ON durable.instances (id, failure_code, owner)
+    WHERE failure_code IS NOT NULL;
 
 -- Drawn at every claim and revocation, so that no epoch is ever used twice.
 CREATE SEQUENCE durable.epochs;

@@ -66,7 +66,7 @@ class Search(BaseModel):
     definition: str | None = None
     version: int | None = None
     status: Status | None = None
-    node: str | None = Field(default=None, description="Where it stands, or ended.")
+    node: str | None = Field(default=None, description="Where it stands, failed or was cancelled.")
     subject: str | None = Field(default=None, pattern=".:.", description="Such as invoice:42.")
     parent: str | None = None
     failure_code: str | None = None

@@ -47,9 +47,8 @@ async def instance(
     whole: bool = False,
 ) -> Response:
     """Show an instance, with a page of its timeline or of one node's attempts."""
-    client, handle = page.client, page.client.instance(id)
-    # In this order the timeline is never behind the status, which says whether to go on looking.
-    about, timeline = await handle.describe(), await handle.timeline(whole=whole)
+    timeline = await page.client.instance(id).timeline(whole=whole)
+    client, about = page.client, timeline.description
     entries = list(islice(_entries(timeline, node), skip, skip + _IN_A_PAGE + 1))
     anchors = {entry.run.node: entry.anchor for entry in entries[:_IN_A_PAGE][::-1] if entry.run}
     children = await client.instances(parent=about.id, limit=_CHILDREN)
@@ -72,7 +71,7 @@ async def instance(
         newer=max(skip - _IN_A_PAGE, 0) if skip else None,
         older=skip + _IN_A_PAGE if len(entries) > _IN_A_PAGE else None,
         last_error=next((run for run in reversed(timeline.runs) if run.error), None),
-        picture=pictures.of_run(await handle.graph(), *way),
+        picture=pictures.of_run(timeline.graph, *way),
         key=about.definition.removesuffix("".join(f"/{name}" for name in timeline.branch)),
         children=list({child.id: child for child in [*failed, *children]}.values())[:_CHILDREN],
         requests=await client.approvals.for_instance(about.id, limit=_REQUESTS),
