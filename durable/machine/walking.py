@@ -16,7 +16,7 @@ from durable.machine.commands import DEADLINE, SUBJECT_OWNER
 from durable.machine.program import Program
 from durable.machine.records import Ending, Failure, Phase, Status
 from durable.machine.state import Stage, State, Work
-from durable.payloads import Json
+from durable.payloads import Json, storable
 
 Witness: TypeAlias = Callable[[tuple[str, Json] | Failure], None]
 """Hears how a visit ended when no event says so: a pure node, or a failure found here."""
@@ -99,8 +99,7 @@ class Walk:
         step = self.program.steps[state.node]
         has_edge = outcome in step.edges and outcome != "error"
         if not (has_edge or state.ending):
-            message = f'The outcome "{outcome}" has no edge. Add one, or return another outcome.'
-            return self._reject(Failure(FailureCode.UNKNOWN_OUTCOME, message))
+            return self._reject(_dead_end(step.task.type, outcome, output))
         state.outputs[state.node] = output
         if state.errors:
             state.errors.pop(state.node, None)
@@ -260,6 +259,20 @@ class Walk:
         state = self.state
         state.ending, state.stage, state.work, state.deadline = ending, Stage.ENDING, None, None
         state.unread = ""
+
+
+def _dead_end(step_type: str, outcome: str, output: Json) -> Failure:
+    """Two outcomes may be left without an edge on purpose. Their failure tells what happened."""
+    no_edge = f'The outcome "{outcome}" has no edge.'
+    if outcome not in ("denied", "cancelled"):
+        return Failure(
+            FailureCode.UNKNOWN_OUTCOME, f"{no_edge} Add one, or return another outcome."
+        )
+    said = [output.get("message"), output.get("reason")] if isinstance(output, dict) else [output]
+    reason = next((text for text in said if text and isinstance(text, str)), None)
+    why = f": {storable(reason, 1_000).rstrip('.')}" if reason else ""
+    message = f"The {step_type} step was {outcome}{why}. {no_edge} Add one to go on from there."
+    return Failure(FailureCode.UNKNOWN_OUTCOME, message, output)
 
 
 def _step_limit(program: Program) -> Failure:

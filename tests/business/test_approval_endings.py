@@ -129,8 +129,10 @@ async def test_with_no_edge_a_withdrawal_fails_the_instance_and_a_retry_asks_and
     levels = [{"after": "PT1H", "actions": [remind]}]
     instance = await launch(asks("u1", outcomes=["approved", "rejected"], escalations=levels))
     request = await request_of(client, instance)
-    await client.approvals.cancel(request.id)
-    assert '"cancelled" has no edge' in (await failure_of(instance)).message
+    await client.approvals.cancel(request.id, reason="Over budget.")
+    assert (await failure_of(instance)).message.startswith(
+        'The approval step was cancelled: Over budget. The outcome "cancelled" has no edge.'
+    )
 
     await instance.retry()
     await until_waiting(instance)

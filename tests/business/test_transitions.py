@@ -87,7 +87,12 @@ async def test_a_denial_with_no_edge_fails_and_a_retry_asks_afresh(billing, invo
     billing()
     invoice = await invoices.add(state="void")
     instance = await about(invoice, moves("send", ["transitioned"]))
-    assert '"denied" has no edge' in (await failure_of(instance)).message
+    failure = await failure_of(instance)
+    assert failure.message.startswith(
+        'The transition step was denied: "send" cannot be made from the state "void". '
+        'The outcome "denied" has no edge.'
+    )
+    assert failure.details["code"] == "invalid_state"
     await invoices.change(invoice, state="draft")
     await instance.retry()
     assert await instance.result(30) == {"transition": "send"}

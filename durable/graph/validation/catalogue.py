@@ -180,7 +180,7 @@ BUILT_INS: dict[str, BuiltIn] = {
         builtins.ApprovalConfig,
         lambda _: ["approved", "rejected", "expired", "cancelled"],
         sites.approval,
-        output=record(request_id=True, decisions={"type": "array"}),
+        output=record(request_id=True, decisions={"type": "array"}, reason=True),
         optional=lambda config: ["cancelled", *([] if "expires_in" in config else ["expired"])],
         breaks_cycle=lambda _: True,
         waits=lambda _: True,

@@ -88,7 +88,10 @@ async def _follow(ctx: Context, request_id: str, *, overdue: bool = False) -> Do
         await _change(ctx, request_id, LockedRequest.reopen)
     elif request.status is not ApprovalStatus.OPEN:
         decisions = [asdict(each) | {"at": each.at.isoformat()} for each in request.decisions]
-        return Done(request.status.value, {"request_id": request_id, "decisions": decisions})
+        output = {"request_id": request_id, "decisions": decisions}
+        if request.status is ApprovalStatus.CANCELLED:
+            return Done(request.status.value, output | {"reason": request.trail[-1].comment})
+        return Done(request.status.value, output)
     elif overdue:
         await _change(ctx, request_id, LockedRequest.expire)
     else:
