@@ -15,6 +15,7 @@ from durable.cli import terminal, timeline
 from durable.cli.arguments import AppName, AsJson, JsonText, read_app, read_json
 from durable.errors import InvalidInput
 from durable.graph.templates import read_template
+from durable.graph.wording import span
 from durable.machine.records import Phase
 from durable.payloads import Json
 from durable.rehearsal import calls, limiting
@@ -138,7 +139,7 @@ def _rows(instance: DryInstance, zone: ZoneInfo, indent: str) -> Iterator[Sequen
         yield [
             _moment(step.started_at, zone),
             indent + _name(step),
-            timeline.span(took) if took else "",
+            span(took) if took else "",
             "" if step.basis is Basis.COMPUTED else step.basis,
             _result(step, zone),
             "" if step.input in (None, {}) else terminal.glimpse(step.input, 60),
@@ -171,7 +172,7 @@ def _ending(run: DryRun) -> str:
     if run.ended_at is None:
         return f'The dry run stopped at "{run.node}". {run.stopped}'
     took = run.ended_at - run.started_at
-    where = f'at "{run.node}"' + (f" after {timeline.span(took)}" if took else "")
+    where = f'at "{run.node}"' + (f" after {span(took)}" if took else "")
     if run.failure:
         return f"It would fail {where} with {timeline.cause(run.failure)}"
     output = "." if run.output is None else f", with {terminal.glimpse(run.output)}"

@@ -1,12 +1,22 @@
 """`durable list` and `durable show`."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 
 from durable.cli import terminal, timeline
 from durable.cli.arguments import AsJson, InstanceId, SubjectName, read_subject
 from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.client.client import Client
 from durable.client.description import Description
+from durable.errors import InvalidInput, UnknownApproval
+from durable.machine.events import Event, StepParked
 from durable.machine.records import Status
+from durable.steps.approving import closing_event
+from durable.store.approval_requests import ApprovalRequest
+from durable.store.instances import InstanceSummary
+
+_MOST_CHILDREN = 10
 
 
 async def list_instances(
@@ -14,6 +24,7 @@ async def list_instances(
     *,
     status: str | None = None,
     subject: SubjectName = None,
+    parent: str | None = None,
     failure_code: str | None = None,
     limit: int = 50,
     cursor: str | None = None,
@@ -27,7 +38,9 @@ async def list_instances(
     definition
         Only those of the definition with this key.
     status
-        Only those that are running, waiting, completed, failed or cancelled.
+        Only those that are running, waiting, paused, completed, failed or cancelled.
+    parent
+        Only the children of the instance with this id.
     failure_code
         Only those that failed with this code.
     limit
@@ -40,6 +53,7 @@ async def list_instances(
             definition=definition,
             status=status,
             subject=read_subject(subject),
+            parent=parent,
             failure_code=failure_code,
             limit=limit,
             cursor=cursor,
@@ -47,39 +61,82 @@ async def list_instances(
     if as_json:
         terminal.say_json(list(page))
     elif page:
-        terminal.say_table(
-            ["ID", "DEFINITION", "STATUS", "NODE", "STARTED"],
-            (
-                [
-                    found.id,
-                    f"{found.definition} v{found.version}",
-                    terminal.status(found.status),
-                    f"{found.node} ({found.failure_code})" if found.failure_code else found.node,
-                    terminal.moment(found.started_at, "%Y-%m-%d %H:%M"),
-                ]
-                for found in page
-            ),
-        )
+        _say_instances(page)
     else:
         terminal.note("No instances were found.")
     if page.next_cursor:
         terminal.note(f"There are more. Add --cursor {page.next_cursor}")
 
 
+def _say_instances(found: Sequence[InstanceSummary]) -> None:
+    terminal.say_table(
+        ["ID", "DEFINITION", "STATUS", "NODE", "STARTED"],
+        (
+            [
+                each.id,
+                f"{each.definition} v{each.version}",
+                terminal.status(each.status),
+                f"{each.node} ({each.failure_code})" if each.failure_code else each.node,
+                terminal.moment(each.started_at, "%Y-%m-%d %H:%M"),
+            ]
+            for each in found
+        ),
+    )
+
+
 async def show(
-    id: InstanceId, /, *, as_json: AsJson = False, target: Target = DEFAULT_TARGET
+    id: InstanceId,
+    /,
+    *,
+    limit: int = 100,
+    as_json: AsJson = False,
+    target: Target = DEFAULT_TARGET,
 ) -> None:
-    """Show where an instance stands, why it is not moving, and every attempt so far."""
+    """Show where an instance stands, why it is not moving, and what has happened to it.
+
+    Parameters
+    ----------
+    limit
+        The most rows of the timeline to print. Of more, the middle is left out.
+    """
+    if limit < 1:
+        raise InvalidInput(f"--limit must be at least 1, not {limit}.")
     async with target.connect() as client:
         instance = client.instance(id)
         description, runs = await instance.describe(), await instance.steps()
-    if as_json:
-        terminal.say_json(asdict(description) | {"steps": runs})
-        return
+        if as_json:
+            terminal.say_json(asdict(description) | {"steps": runs})
+            return
+        history = await instance.history()
+        requests = await _latest_requests(client, history, limit)
+        children = await client.instances(parent=id, limit=_MOST_CHILDREN)
     terminal.say_table(["", ""], [fact for fact in _facts(description) if fact[1]])
-    if runs:
+    terminal.say()
+    timeline.say_timeline(runs, history, requests, limit)
+    if children:
         terminal.say()
-        timeline.say_timeline(runs)
+        terminal.say(terminal.text("Children, newest first", "bold"))
+        _say_instances(children)
+    if children.next_cursor:
+        terminal.say(f"There are more: durable list --parent {instance.id} [--status failed]")
+
+
+async def _latest_requests(
+    client: Client, history: Sequence[Event], most: int
+) -> list[ApprovalRequest]:
+    """Read the requests that the history waited for, which leaves out those of earlier lives."""
+    parkings = (event.parking for event in history if isinstance(event, StepParked))
+    ids = dict.fromkeys(
+        on.correlation
+        for parking in parkings
+        for on in parking.listeners
+        if on.correlation and on.event == closing_event(on.correlation)
+    )
+    requests = []
+    for request_id in list(ids)[-most:]:
+        with suppress(UnknownApproval):  # It belongs to a fork's original, which has been pruned.
+            requests.append(await client.approvals.get(request_id))
+    return requests
 
 
 def _facts(instance: Description) -> list[tuple[str, object]]:
@@ -89,12 +146,13 @@ def _facts(instance: Description) -> list[tuple[str, object]]:
         ("Owner", instance.owner),
         ("Subject", instance.subject and instance.subject.key),
         ("Started by", instance.started_by),
+        ("Parent", instance.parent_id),
         ("Forked from", instance.forked_from),
         ("Status", terminal.status(instance.status)),
         ("Node", instance.node),
         ("Why", instance.why),
         ("Upgrade", instance.upgrade_refusal),
-        ("Failure", instance.failure and timeline.cause(instance.failure)),
+        ("Failure", instance.failure and terminal.shorten(timeline.cause(instance.failure), 2_000)),
         ("Reason", instance.reason),
         ("Started", terminal.moment(instance.started_at)),
         ("Ended", terminal.moment(instance.ended_at)),

@@ -22,6 +22,8 @@ _STYLES = {
     "cancelled": "magenta",
     "waiting": "yellow",
     "running": "cyan",
+    "problem": "bold red",
+    "warning": "yellow",
 }
 _UNLIMITED = 1_000_000  # A pipe has no width, and `grep` wants each row on one line.
 
@@ -68,7 +70,11 @@ def moment(instant: datetime | None, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
 
 def glimpse(value: object, most: int = 200) -> str:
     """Write the beginning of a JSON value."""
-    whole = json.dumps(value, ensure_ascii=False)
+    return shorten(json.dumps(value, ensure_ascii=False), most)
+
+
+def shorten(whole: str, most: int) -> str:
+    """Keep the beginning of a text."""
     return whole if len(whole) <= most else f"{whole[:most]}..."
 
 

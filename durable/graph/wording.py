@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from itertools import islice
+from datetime import timedelta
+from itertools import dropwhile, islice
 
 from durable.payloads import storable
 
@@ -31,6 +32,18 @@ def listed(values: Iterable[object]) -> str:
     """Write the first few values, with commas between them."""
     shown = [show(value) for value in islice(values, _MOST_NAMES + 1)]
     return ", ".join(shown[:_MOST_NAMES]) + (" and more" if len(shown) > _MOST_NAMES else "")
+
+
+def span(duration: timedelta) -> str:
+    """Write a length of time in its two largest units, as in "3d 4h", "1.5s" or "20ms"."""
+    seconds = max(duration.total_seconds(), 0)
+    if seconds < 60:
+        return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s"
+    minutes, whole = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = zip((*divmod(hours, 24), minutes, whole), "dhms", strict=True)
+    largest = islice(dropwhile(lambda part: not part[0], parts), 2)
+    return " ".join(f"{amount}{unit}" for amount, unit in largest if amount)
 
 
 def dotted(location: Iterable[str | int]) -> str:

@@ -38,7 +38,7 @@ async def test_the_timeline_says_what_happens_when_and_what_was_assumed(durable,
     lines = [" ".join(line.split()) for line in done.out.splitlines()]
     assert (done.status, lines[0]) == (0, "AT (Europe/Vienna) NODE TOOK BASIS RESULT INPUT")
     assert 'Thu 2030-02-07 09:00:01 remind, attempt 2 assumed {"to": "<input.email>"}' in lines
-    assert 'It would complete at "done" after 7 days, 0:00:01.' in lines
+    assert 'It would complete at "done" after 7d.' in lines
     assert lines[lines.index("Made up:") + 1] == 'input = {"email": "<input.email>"}'
 
 
