@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from durable.client.definitions import Definition as Definition
     from durable.client.description import Description as Description
     from durable.client.description import WaitingFor as WaitingFor
+    from durable.client.doctor import Checkup as Checkup
+    from durable.client.doctor import Diagnosis as Diagnosis
     from durable.client.drafting import Draft as Draft
     from durable.client.instance import Instance as Instance
     from durable.client.overview import Overview as Overview
@@ -82,6 +84,7 @@ if TYPE_CHECKING:
     from durable.rehearsal.results import Exploration as Exploration
     from durable.rehearsal.results import Fault as Fault
     from durable.runtime.interventions import Upgrade as Upgrade
+    from durable.runtime.pruning import Pruned as Pruned
     from durable.runtime.telemetry.logs import add_log_fields as add_log_fields
     from durable.runtime.triggers.webhooks import HookReceipt as HookReceipt
     from durable.steps.announcements import LifecycleEvent as LifecycleEvent
@@ -129,6 +132,7 @@ _HOMES = {
     "BulkResult": "durable.client.bulk",
     "Calendar": "durable.graph.calendars",
     "Cause": "durable.store.overview",
+    "Checkup": "durable.client.doctor",
     "Client": "durable.client.client",
     "Codec": "durable.store.sealing",
     "CodecError": "durable.errors",
@@ -140,6 +144,7 @@ _HOMES = {
     "DefinitionConflict": "durable.errors",
     "DefinitionSummary": "durable.store.definitions",
     "Description": "durable.client.description",
+    "Diagnosis": "durable.client.doctor",
     "Diff": "durable.graph.diff",
     "Done": "durable.steps.results",
     "Draft": "durable.client.drafting",
@@ -181,6 +186,7 @@ _HOMES = {
     "Notification": "durable.steps.notifications",
     "Overview": "durable.client.overview",
     "Page": "durable.client.searching",
+    "Pruned": "durable.runtime.pruning",
     "Rate": "durable.steps.quotas",
     "ReplayMismatch": "durable.errors",
     "ResultMismatch": "durable.errors",

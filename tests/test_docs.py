@@ -89,3 +89,12 @@ def test_the_registrations_for_effects_run_as_they_are_written(monkeypatch):
         exec(program, names)
     host = names["app"].registry.shape()
     assert (host.notifier, *host.endpoints, *host.lifecycles) == (True, "erp", "billing")
+
+
+async def test_the_calls_for_operators_run_as_they_are_written(client, capsys):
+    for program in programs("operating.md"):
+        code = compile(program, "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        await eval(code, {"client": client})
+    printed = capsys.readouterr().out
+    assert "problem no_worker" in printed
+    assert printed.endswith("0 0 0 0 0\n")

@@ -38,7 +38,7 @@ COMMANDS = {
     "schedules": ("triggers:schedules", "List schedules, with their next and last slots."),
     "hook": ("triggers:hook", "Print or rotate a webhook's address and secret."),
     "list": ("inspecting:list_instances", "List instances, newest first."),
-    "show": ("inspecting:show", "Show an instance's status and every attempt."),
+    "show": ("inspecting:show", "Show an instance's status and its timeline."),
     "cancel": ("intervening:cancel", "End instances early, with clean-up and compensation."),
     "terminate": ("intervening:terminate", "End an instance at once, with no clean-up."),
     "pause": ("intervening:pause", "Start no further step of an instance."),
@@ -54,6 +54,8 @@ COMMANDS = {
     "owner": ("owners:owner", "Pause, resume, export or erase a tenant."),
     "ui": ("serving:ui", "Serve the dashboard and the HTTP API."),
     "migrate": ("databases:migrate", "Create or update the engine's tables."),
+    "prune": ("operating:prune", "Delete the instances that ended long enough ago."),
+    "doctor": ("operating:doctor", "Look for what keeps instances from moving."),
     "db": ("databases:db", "Start, stop or find the local database."),
 }
 

@@ -19,6 +19,7 @@ from durable.client.arguments import (
 )
 from durable.client.bulk import BulkResult, Filters, Selection, Verdict
 from durable.client.definitions import Definitions
+from durable.client.doctor import Checkup, examine
 from durable.client.hooks import Webhooks
 from durable.client.inline import Inline, inline_engine
 from durable.client.instance import Instance, check_instance_id
@@ -29,8 +30,10 @@ from durable.client.session import Session
 from durable.errors import ConfigurationError, InvalidInput, NotAllowed
 from durable.graph.durations import to_seconds
 from durable.graph.reading import GraphLike
-from durable.runtime import tracing
+from durable.runtime import pruning, tracing
 from durable.runtime.hosting import Hosted
+from durable.runtime.pruning import Pruned
+from durable.runtime.retention import AgesLike, check_ages
 from durable.steps.annotations import adapter_for
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
@@ -372,6 +375,26 @@ class Client:
         """
         async for verdict in Selection(self._session, self._owner, filters).verify(against):
             yield verdict
+
+    async def prune(self, older_than: AgesLike, *, dry_run: bool = False) -> Pruned:
+        """Delete the instances that ended this long ago, with their histories and start keys.
+
+        `older_than` is a duration, or some by outcome: `{"completed": "7d", "failed": "90d"}`.
+        An outcome that is left out is kept. A parent and its children go together or not at all,
+        and nothing goes for which a message or a compensation is still owed. A `dry_run` counts.
+        """
+        if self._owner:  # A tenant must not do away with its audit trail.
+            raise NotAllowed("Only a client that is not confined to an owner can prune.")
+        ages = check_ages(older_than, "older_than")
+        return await pruning.prune(await self._session.ready(), ages, dry_run=dry_run)
+
+    async def doctor(self, *, patience: DurationLike = "1m") -> Checkup:
+        """Look for what keeps instances from moving or puts them at risk, each with its remedy.
+
+        `patience` is how long work may be late, or a transaction open, before that is reported.
+        It changes nothing, and works on a schema of any version or on none.
+        """
+        return await examine(self._session.on_this_loop(), self._owner, patience)
 
     def _publisher(self) -> Publisher:
         return Publisher(self._session, self.app, self._owner)

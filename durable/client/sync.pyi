@@ -10,6 +10,7 @@ from durable.client.arguments import SubjectLike
 from durable.client.bulk import BulkResult, Filters, Verdict
 from durable.client.definitions import Definition, Side, VersionName
 from durable.client.description import Description
+from durable.client.doctor import Checkup
 from durable.client.drafting import Draft
 from durable.client.overview import Overview
 from durable.client.publishing import Version
@@ -25,6 +26,8 @@ from durable.payloads import Json
 from durable.rehearsal.results import DryRun, Exploration
 from durable.rehearsal.scenario import Given
 from durable.runtime.interventions import Upgrade
+from durable.runtime.pruning import Pruned
+from durable.runtime.retention import AgesLike
 from durable.runtime.triggers.webhooks import HookReceipt
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
@@ -171,6 +174,8 @@ class SyncClient:
     def verify_many(
         self, *, against: GraphLike | None = None, **filters: Unpack[Filters]
     ) -> Iterator[Verdict]: ...
+    def prune(self, older_than: AgesLike, *, dry_run: bool = False) -> Pruned: ...
+    def doctor(self, *, patience: DurationLike = "1m") -> Checkup: ...
 
 class SyncApprovals:
     def pending(

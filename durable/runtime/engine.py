@@ -72,6 +72,7 @@ class Engine:
         lingers: bool = False,
         claims_work: bool = False,
         clock: DatabaseClock | None = None,
+        fires_timers: bool = False,
     ) -> None:
         """With `lingers`, an instance that waits is kept here instead of being let go."""
         self.id = str(uuid4())
@@ -130,7 +131,7 @@ class Engine:
         )
         self._open_lanes = [lane for lane in self._lanes if lane not in self.limited]
         self.bloat = Bloat(self.db, self._open_lanes)
-        self._registration = leases.Registration(self.id, name, lease, self._lanes)
+        self._registration = leases.Registration(self.id, name, lease, self._lanes, fires_timers)
         self.heartbeat = Heartbeat(location, self._registration, self._blocker)
         self._context = contextvars.Context()
         self._tasks: dict[tuple[str, int], asyncio.Task[None]] = {}

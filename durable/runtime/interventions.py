@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 
-from durable.errors import NotRetryable, ReplayMismatch, UnknownVersion
+from durable.errors import NotRetryable, ReplayMismatch, UnknownInstance, UnknownVersion
 from durable.graph.failures import FailureCode
 from durable.machine import events
 from durable.machine.fans import FanStage
@@ -17,7 +17,7 @@ from durable.machine.state import Stage
 from durable.runtime.amending import Amendment
 from durable.runtime.programs import Programs
 from durable.steps import approving
-from durable.store import fans, histories, queue, telemetry
+from durable.store import fans, histories, instances, queue, telemetry, trees
 from durable.store.database import Connection, Database
 from durable.store.queue import Hold
 
@@ -74,6 +74,8 @@ class Interventions:
         async with db.transaction() as conn:
             family = await fans.lock_for_child(db, instance_id, conn)
             hold = (await queue.reopen(db, [instance_id], conn)).get(instance_id)
+            if hold is None and await instances.owner_of(db, instance_id, conn) is None:
+                raise UnknownInstance(f"Instance {instance_id} has just been deleted.")
             if hold is None or failure is None:
                 raise NotRetryable(
                     f"Instance {instance_id} has not failed, so it cannot be retried."
@@ -83,6 +85,11 @@ class Interventions:
                 raise NotRetryable(
                     f"Instance {instance_id} is a child whose parent has been told of its failure "
                     f"and has moved on. If that failed too, retry it: {family.parent_id}."
+                )
+            if not undoing and await trees.lost_its_fan(db, instance_id, conn):
+                raise NotRetryable(
+                    f"Instance {instance_id} is a child whose parent has been deleted. "
+                    "Start a new instance."
                 )
             await self._append(hold, events.Retried(await queue.now(db, conn), by), conn)
             if family:

@@ -39,6 +39,8 @@ class Hint(StrEnum):
     FANS = "fans"
     ADMISSIONS = "admissions"
     QUOTAS = "quotas"
+    OLD_EVENTS = "old_events"
+    OLD_INSTANCES = "old_instances"
     ENDED = "ended"
 
 

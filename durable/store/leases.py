@@ -8,8 +8,8 @@ from durable.store.database import Database
 
 # A worker that was given up for dead simply registers again. Epochs fence its old attempts.
 _RENEW = """
-INSERT INTO durable.workers (id, renewed_at, lease, name, step_types)
-VALUES ($1, clock_timestamp(), $2, $3, $4)
+INSERT INTO durable.workers (id, renewed_at, lease, name, step_types, fires_timers)
+VALUES ($1, clock_timestamp(), $2, $3, $4, $5)
 ON CONFLICT (id) DO UPDATE SET renewed_at = excluded.renewed_at
 """
 _RESIGN = "DELETE FROM durable.workers WHERE id = $1"
@@ -73,12 +73,13 @@ class Registration:
     name: str
     lease: float
     step_types: Sequence[str]
+    fires_timers: bool = False
 
 
 async def renew(db: Database, worker: Registration) -> None:
     """Take or extend a lease."""
     lease = timedelta(seconds=worker.lease)
-    await db.fetch(_RENEW, worker.id, lease, worker.name, worker.step_types)
+    await db.fetch(_RENEW, worker.id, lease, worker.name, worker.step_types, worker.fires_timers)
 
 
 async def resign(db: Database, worker_id: str) -> None:

@@ -69,17 +69,19 @@ async def _migrate(db: Database, schema: str) -> list[int]:
     return missing
 
 
-async def check_schema(db: Database) -> None:
-    """Raise `SchemaMismatch` unless the tables are the ones that this release expects.
-
-    The first process that comes with a codec makes that a requirement for all.
-    """
+async def check_version(db: Database) -> None:
+    """Raise `SchemaMismatch` unless the tables are the ones that this release expects."""
     applied = await _applied(db, None)
     if applied < len(migrations()):
         raise SchemaMismatch(
             f'The schema "{db.location.schema}" is at version {applied}, and this release needs '
             f"{len(migrations())}. Run `durable migrate` or `await client.migrate()`."
         )
+
+
+async def check_schema(db: Database) -> None:
+    """The same. The first process that comes with a codec makes that a requirement for all."""
+    await check_version(db)
     required = await db.fetch(_CODEC)
     if db.sealer.codec and not required:
         required = await db.fetch(_REQUIRE_CODEC, db.sealer.codec.name)

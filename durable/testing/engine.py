@@ -62,7 +62,13 @@ class DrivenEngine(Engine):
 
     def __init__(self, app: App, location: Location, client: Client) -> None:
         super().__init__(
-            app, location, client, lease=_LEASE, claims_work=True, clock=StoppedClock()
+            app,
+            location,
+            client,
+            lease=_LEASE,
+            claims_work=True,
+            fires_timers=True,
+            clock=StoppedClock(),
         )
         self.bloat = NoBloat(self.db, [])
         self.stirred = False

@@ -126,7 +126,7 @@ async def test_an_export_and_an_erase_go_on_past_a_page(client, db):
     await acme.emit_many({"event": "e", "payload": n} for n in range(2_100))
 
     await db.execute(
-        "INSERT INTO markers SELECT id, 'a:1', n, NULL, n FROM unnest($1::uuid[]) id,"
+        "INSERT INTO markers SELECT id, 'a:1', n, n FROM unnest($1::uuid[]) id,"
         " generate_series(1, 1500) n",
         [instance.id for instance in started[:2]],
     )

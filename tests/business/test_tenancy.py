@@ -115,6 +115,8 @@ CALLS = {
     "emit_many": lambda me, it: me.emit_many([{"event": "go", "subject": it.subject}]),
     "touch": lambda me, it: me.touch(it.subject),
     "schedules": lambda me, it: me.schedules(),
+    "prune": lambda me, it: me.prune(0),
+    "doctor": lambda me, it: me.doctor(patience=0),
     "instance": lambda me, it: me.instance(it.completed),
     "instances": [
         lambda me, it: me.instances(),

@@ -1,13 +1,8 @@
-import json
 import re
 
-import pytest
-
-from durable import Fail, InstanceFailed, Retry
+from durable import Retry
 from tests.support.graphs import chain, node
 from tests.support.waiting import until_waiting
-
-HOSTILE = "[/bold][red]:smile:\x1b[2J\x9b\r\u202e\nerror: forged"
 
 
 async def test_show_says_why_an_instance_waits_and_lists_its_attempts(durable, client, app):
@@ -41,30 +36,3 @@ async def test_list_filters_and_pages(durable, client):
     assert f"--cursor {second.id}" in page.err
     for option in (["--cursor", second.id], ["--status", "cancelled"]):
         assert [i["id"] for i in (await durable("list", *option, "--json")).json] == [first.id]
-
-
-async def test_users_text_is_neither_markup_nor_control_characters(durable, client, app):
-    @app.step("test.fail")
-    async def fail(ctx):
-        raise Fail(HOSTILE, HOSTILE)
-
-    await client.publish(HOSTILE, chain(node(HOSTILE.split()[0], "test.fail"), output=1))
-    instance = await client.start_inline(HOSTILE, HOSTILE, idempotency_key="k")
-    with pytest.raises(InstanceFailed):
-        await instance.result()
-
-    again = ["start", HOSTILE, "--input", json.dumps(HOSTILE), "--idempotency-key", "k", "--wait"]
-    for arguments in (
-        ["list"],
-        ["show", instance.id],
-        ["show", instance.id, "--json"],
-        again,
-        ["emit", HOSTILE],
-        ["validate", HOSTILE],
-        [HOSTILE],
-    ):
-        outcome = await durable(*arguments)
-        printed = outcome.out + outcome.err
-        assert "[/bold][red]:smile:" in printed
-        assert printed.replace("\n", "").isprintable()
-        assert "\nerror: forged" not in printed

@@ -9,7 +9,7 @@ SELECT NOT EXISTS (SELECT FROM deliveries) AND NOT EXISTS (SELECT FROM pending_s
 """
 _TABLES = """
 SELECT tablename FROM pg_tables
-WHERE schemaname = current_schema() AND tablename NOT IN ('workers', 'invoices')
+WHERE schemaname = current_schema() AND tablename NOT IN ('workers', 'sweeps', 'invoices')
 """
 
 

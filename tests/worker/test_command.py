@@ -7,6 +7,7 @@ import pytest
 
 from durable_worker.command import command
 from durable_worker.options import Options
+from tests.support.dumps import until_settled
 from tests.support.graphs import node
 from tests.support.trial_app import APP
 from tests.support.waiting import until, until_waiting
@@ -22,6 +23,7 @@ VALUES = {
     "lease": "5s",
     "grace": "1m",
     "once_connections": 4,
+    "retain": "7d,failed=90d",
     "health_port": 8123,
     "health_host": "127.0.0.1",
     "no_migrate": True,
@@ -107,10 +109,11 @@ async def test_a_step_goes_only_to_a_worker_on_its_queue(processes, trial, begin
     assert [(n.pid, n.attempt) for n in trial.notes("began")] == [(general.pid, 1)] * 2
 
 
-async def test_roles_split_running_steps_from_waking_them(processes, trial, begin):
+async def test_roles_split_running_steps_from_waking_them(processes, trial, begin, db):
     steps = await processes.start(APP, "--roles", "steps")
     instance = await begin(node("reply", "wait", {"event": "reply"}), node("step", "trial.work"))
     await until_waiting(instance)
+    await until_settled(db)  # Until it is let go, its own worker still looks for the signal.
     await instance.signal("reply")
     await (await begin(node("other", "trial.mail"))).result(30)
     assert (await instance.describe()).status == "waiting"

@@ -32,6 +32,8 @@ class Options:
     """Seconds that running steps get to finish after SIGTERM. A second signal ends them."""
     once_connections: Annotated[int, Parameter(env_var="DURABLE_ONCE_CONNECTIONS")] = 10
     """How many ctx.once transactions each process may have open."""
+    retain: Annotated[str | None, Parameter(env_var="DURABLE_RETAIN")] = None
+    """Delete instances this long after they end: 30d, or completed=7d,failed=90d."""
     health_port: Annotated[int | None, Parameter(env_var="DURABLE_HEALTH_PORT")] = None
     """Answer HTTP health probes on this port."""
     health_host: Annotated[str, Parameter(env_var="DURABLE_HEALTH_HOST")] = "0.0.0.0"

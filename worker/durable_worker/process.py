@@ -30,6 +30,7 @@ def build_worker(options: Options) -> Worker:
         lease=options.lease,
         grace=options.grace,
         once_connections=options.once_connections,
+        retain=options.retain or None,
         migrate=not options.no_migrate,
     )
 

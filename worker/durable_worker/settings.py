@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from durable.errors import ConfigurationError, InvalidInput, did_you_mean
 from durable.graph.durations import to_seconds
+from durable.runtime.retention import Ages, AgesLike, check_ages
 from durable.steps.app import App
 from durable.steps.results import DurationLike
 from durable.steps.step_types import DEFAULT_QUEUE
@@ -25,6 +26,7 @@ class Settings:
     lease: float
     grace: float
     once_connections: int
+    retain: Ages | None
 
 
 def check_settings(
@@ -36,6 +38,7 @@ def check_settings(
     lease: DurationLike,
     grace: DurationLike,
     once_connections: int,
+    retain: AgesLike | None,
 ) -> Settings:
     """Raises `ConfigurationError`, naming the option and what it expects."""
     if not isinstance(app, App):
@@ -46,18 +49,25 @@ def check_settings(
             raise ConfigurationError(f"{name} must be a whole number from 1, not {count!r}.")
     try:
         lease_seconds, grace_seconds = to_seconds(lease, "lease"), to_seconds(grace, "grace")
+        ages = None if retain is None else check_ages(retain, "retain")
     except InvalidInput as error:
         raise ConfigurationError(str(error)) from None
     if lease_seconds < _SHORTEST_LEASE:
         raise ConfigurationError(f"lease must be at least {_SHORTEST_LEASE} s, not {lease!r}.")
     known_queues = {DEFAULT_QUEUE} | {step.options.queue for step in app.step_types.values()}
+    chosen_roles = _choose("roles", roles, ROLES)
+    if ages and "timers" not in chosen_roles:
+        raise ConfigurationError(
+            "Only a worker with the timers role prunes. Add that role, or leave out retain."
+        )
     return Settings(
         concurrency=concurrency,
         queues=None if queues is None else _choose("queues", queues, known_queues),
-        roles=_choose("roles", roles, ROLES),
+        roles=chosen_roles,
         lease=lease_seconds,
         grace=grace_seconds,
         once_connections=once_connections,
+        retain=ages,
     )
 
 

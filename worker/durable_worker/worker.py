@@ -9,12 +9,13 @@ from durable.client.client import Client
 from durable.errors import ConfigurationError
 from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
 from durable.runtime.hosting import Hosted
+from durable.runtime.retention import AgesLike
 from durable.runtime.service import Service
 from durable.steps.app import App
 from durable.steps.results import DurationLike
 from durable.store.hints import Hint
 from durable.store.location import locate
-from durable_worker import waking
+from durable_worker import sweeping, waking
 from durable_worker.claiming import Claimer
 from durable_worker.settings import DEFAULT_CONCURRENCY, DEFAULT_GRACE, ROLES, check_settings
 
@@ -30,6 +31,8 @@ class Worker:
     - `lease`: how long after this process dies or freezes its work is taken over.
     - `grace`: how long running steps may take to finish when the block is left.
     - `once_connections`: how many `ctx.once` transactions may be open at a time.
+    - `retain`: delete instances this long after they end, as `client.prune` does. It takes a
+      duration, or some by outcome, as in `{"completed": "7d", "failed": "90d"}`. By default, never.
     - `migrate`: apply missing migrations on starting.
     """
 
@@ -45,6 +48,7 @@ class Worker:
         lease: DurationLike = DEFAULT_LEASE,
         grace: DurationLike = DEFAULT_GRACE,
         once_connections: int = DEFAULT_ONCE_CONNECTIONS,
+        retain: AgesLike | None = None,
         migrate: bool = True,
     ) -> None:
         self._app = app
@@ -58,6 +62,7 @@ class Worker:
             lease=lease,
             grace=grace,
             once_connections=once_connections,
+            retain=retain,
         )
         self.on_lifespan_entered: Callable[[], None] = lambda: None
         self._hosted: Hosted[Engine] | None = None
@@ -107,6 +112,7 @@ class Worker:
                 threads=settings.concurrency,
                 once_connections=settings.once_connections,
                 claims_work="steps" in settings.roles,
+                fires_timers="timers" in settings.roles,
             )
             engine.on_lifespan_entered = self.on_lifespan_entered
             services, timers = self._services(engine), "timers" in settings.roles
@@ -120,4 +126,5 @@ class Worker:
             services |= Claimer(engine, self.settings.concurrency).services
         if "timers" in self.settings.roles:
             services |= waking.services(engine)
+            services |= sweeping.services(engine, self.settings.retain)
         return services
