@@ -313,9 +313,11 @@ class Interpreter(Walk):
 
     def _mismatch(self, event: events.Event) -> ReplayMismatch:
         about = f' for node "{event.node}"' if hasattr(event, "node") else ""
+        failure = self.state.ending.failure if self.state.ending else None
+        why = f" It has failed with {failure.code}. {failure.message}".rstrip() if failure else ""
         return ReplayMismatch(
             f"The history has {event.type}{about} at {event.at.isoformat()}, but on this graph "
-            f'the instance is {self.state.stage} at node "{self.state.node}".'
+            f'the instance is {self.state.stage} at node "{self.state.node}".{why}'
         )
 
 

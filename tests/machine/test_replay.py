@@ -105,6 +105,8 @@ def test_a_history_that_does_not_fit_says_where_it_parts():
     history = Driver(chain(node("a", "t.a"))).complete().history
     with pytest.raises(ReplayMismatch, match=r'step_completed for node "a".* at node "b"'):
         replay(chain(node("b", "t.a")), history)
+    with pytest.raises(ReplayMismatch, match="failed with invalid_reference"):
+        replay(chain(node("a", "t.a", {"x": ref("input.missing")})), history)
 
 
 @pytest.mark.parametrize(
