@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs bench chaos soak
+.PHONY: demo test lint stubs bench chaos soak model hosts
 
 demo: .venv/.has-local
 	$(BIN)/durable demo
@@ -25,6 +25,13 @@ bench: .venv/.has-local .venv/.has-bench
 chaos: .venv/.has-dev
 	$(BIN)/python -m tests.chaos
 	$(BIN)/python -m tests.chaos.recovery
+
+model: .venv/.has-dev
+	DURABLE_TEST_EXAMPLES=300 $(BIN)/pytest --timeout 0 -n 2 tests/model
+
+# It needs root, iproute2 and pgbouncer.
+hosts: .venv/.has-dev
+	$(BIN)/pytest --timeout 900 tests/hosts/test_network.py tests/hosts/test_pooler.py
 
 soak: .venv/.has-dev
 	$(BIN)/python -m tests.chaos.soak --minutes 20

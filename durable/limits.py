@@ -11,6 +11,7 @@ GRAPH_BYTES = 4 * 2**20
 GRAPH_NODES = 5_000
 DEFAULT_STEPS = 10_000
 MOST_STEPS = 1_000_000
+PURE_BYTES = 128 * 2**20
 # Names, keys and correlations are indexed. Four of them must fit a B-tree entry of 2,704 bytes.
 NAME_BYTES = 512
 COMMENT_CHARACTERS = 10_000

@@ -4,6 +4,7 @@ A test that asks for `env` runs on the test kit, and so do its `client`, `db` an
 that, unless running workers are the point.
 """
 
+import os
 from contextlib import AsyncExitStack
 from uuid import uuid4
 
@@ -74,7 +75,8 @@ async def client(url, schema, app, kit):
 @pytest.fixture
 async def db(url, schema, client):
     """A plain connection, on which the engine's tables need no prefix."""
-    conn = await asyncpg.connect(url, server_settings={"search_path": schema})
+    direct = os.environ.get("DURABLE_TEST_DIRECT_URL", url)  # Round a pooler that `url` names.
+    conn = await asyncpg.connect(direct, server_settings={"search_path": schema})
     yield conn
     await conn.close()
 

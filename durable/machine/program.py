@@ -15,6 +15,7 @@ from durable.graph.model import Concurrency, GraphSpec, Node
 from durable.graph.retries import RetryPolicy
 from durable.graph.scope import Scope
 from durable.graph.values import compile_value, paths_in
+from durable.machine.effort import Weight
 from durable.machine.loops import inner_loops
 from durable.machine.pure_steps import PURE_STEPS, Decide, Surroundings
 from durable.payloads import Json
@@ -57,6 +58,7 @@ class Step:
     node: Node
     edges: Mapping[str, str]
     decide: Decide | None
+    weight: Weight
     task: Task
     resets: tuple[str, ...]
     """The loops that count afresh after this node."""
@@ -126,6 +128,7 @@ def compile_graph(graph: GraphSpec, branch: tuple[str, ...] = ()) -> Program:
         return Step(
             node=node,
             edges=MappingProxyType(edges[node.id]),
+            weight=Weight.of(node.config if pure else None),
             decide=pure(node, around) if pure else None,
             task=Task(node.type, config, node.retry, node.timeout),
             resets=tuple(resets[node.id]),

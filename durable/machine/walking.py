@@ -13,6 +13,7 @@ from durable.graph.failures import EvaluationError, FailureCode
 from durable.graph.scope import Unread
 from durable.machine import compensating, escalating
 from durable.machine.commands import DEADLINE, SUBJECT_OWNER
+from durable.machine.effort import UNCOUNTED_NODES, Effort
 from durable.machine.program import Program
 from durable.machine.records import Ending, Failure, Phase, Status
 from durable.machine.state import Stage, State, Work
@@ -36,7 +37,7 @@ class Walk:
 
     def go(self, node: str | None) -> None:
         """Enter a node, and each that follows it without anything from outside."""
-        state = self.state
+        state, effort, counted_from = self.state, None, self.state.steps + UNCOUNTED_NODES
         while node is not None:
             state.node, state.work, state.abandoned, state.config = node, None, None, None
             state.escalations = None
@@ -50,6 +51,12 @@ class Walk:
             state.visits[node] = state.visits.get(node, 0) + 1
             state.entered[node] = state.now
             state.facts.clear()
+            weight = self.program.steps[node].weight
+            if weight.heavy or state.steps > counted_from:
+                effort = effort or Effort()
+                if failure := effort.charge(weight, state):
+                    self.end(Ending(Status.FAILED, node, failure=failure))
+                    return
             node = self.evaluate()
 
     def _halts_at(self, node: str) -> bool:

@@ -33,6 +33,7 @@ log = logging.getLogger("durable.worker")
 
 _SLICE_SECONDS = 5  # How long an instance keeps its slot while others wait for one.
 _MOST_UNCOMMITTED = 200  # Bounds a long stretch of steps that need no commit.
+_MOST_UNSHARED = 8  # After this many of them, other instances get their turns.
 _LINGER_SECONDS = 0.05
 
 
@@ -85,9 +86,11 @@ class Run:
                 continue
             if self.cancellation or self.state.deadline:
                 self.stop_if_asked()
-            if len(self._journal.events) >= _MOST_UNCOMMITTED:
-                await self._commit(Move.REQUEUE if self._should_go() else Move.KEEP)
-                continue
+            if len(self._journal.events) >= _MOST_UNSHARED:
+                await asyncio.sleep(0)
+                if len(self._journal.events) >= _MOST_UNCOMMITTED:
+                    await self._commit(Move.REQUEUE if self._should_go() else Move.KEEP)
+                    continue
             match command := self._interpreter.command():
                 case Execute():
                     await self._execute(command)

@@ -54,13 +54,13 @@ class WorkerProcesses:
         self._folder = folder
         self._started = []
 
-    def spawn(self, app, *arguments, env=None):
+    def spawn(self, app, *arguments, env=None, prefix=()):
         """`app` is MODULE:APP from the top of the repository. It finds the schema in its
         environment, as DURABLE_SCHEMA."""
         # A developer's own settings must not steer a test, or receive its traces.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("DURABLE_", "OTEL_"))}
         process = WorkerProcess(
-            [Path(sys.executable).with_name("durable-worker"), app, *map(str, arguments)],
+            [*prefix, Path(sys.executable).with_name("durable-worker"), app, *map(str, arguments)],
             self._folder / f"worker-{len(self._started)}.log",
             cwd=ROOT,
             env=inherited | self._environment | (env or {}),
@@ -68,8 +68,8 @@ class WorkerProcesses:
         self._started.append(process)
         return process
 
-    async def start(self, app, *arguments, env=None):
-        return await self.spawn(app, *arguments, env=env).ready()
+    async def start(self, app, *arguments, **options):
+        return await self.spawn(app, *arguments, **options).ready()
 
     def __enter__(self):
         return self
