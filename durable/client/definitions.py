@@ -144,7 +144,7 @@ class Definitions(Drafting):
         return await self._walk(Request.explore, key, version, input, timeout, given)
 
     async def sync(self, folder: Path) -> list[syncing.SyncedFile]:
-        """Publish a folder's graphs and templates, and say what became of each file.
+        """Publish a folder's graphs and templates, or one file, and say what became of each.
 
         Children go before their parents. A bad file stops no other, and nothing is retired.
         """
