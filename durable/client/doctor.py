@@ -52,6 +52,8 @@ async def _of_engine(db: Database, owner: str, patience: timedelta) -> AsyncIter
     try:
         await schema.check_version(db)
     except SchemaMismatch as error:
+        if owner:  # A finding is shown to the tenant, and this one names the server.
+            raise
         cause, _, remedy = str(error).rpartition(". ")
         yield Diagnosis("schema_mismatch", f"{cause}.", remedy)
         return

@@ -25,6 +25,7 @@ BODIES = {
     "emit_many": {"events": [{"event": "e"}]},
     "fork_instance": {"node": "sign"},
     "import_template": {"template": TEMPLATE},
+    "prune": {"older_than": "1s"},
     "publish_graph": {"graph": ECHO},
     "resolve_flags": {"values": []},
     "retry_many": {"status": "failed"},
@@ -142,7 +143,9 @@ async def test_every_call_hides_other_owners_things_and_leaves_them_alone(
     for method, path, name in sorted(of_the_api(routes), key=lambda r: r[2] == "publish_graph"):
         request = {"method": method, "url": acme.fill(path), "json": BODIES.get(name)}
         response = await http.request(**request, headers=globex)
-        if name != "publish_graph" and ("{" in path or SECRET in str(request["json"])):
+        if name == "prune":
+            assert refusal(response) == (403, "not_allowed")
+        elif name != "publish_graph" and ("{" in path or SECRET in str(request["json"])):
             assert refusal(response)[1].startswith("unknown_"), name
         else:
             assert response.is_success, (name, response.text)

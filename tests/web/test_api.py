@@ -1,5 +1,6 @@
 import asyncio
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -344,12 +345,26 @@ async def test_a_rotated_hook_has_a_new_address_and_secret(client, get, post):
     assert last["secret"] == "s" * 20
 
 
+async def test_an_operator_is_told_what_is_wrong_and_prunes(client, get, post, skip_time):
+    await client.publish("flow", WAITS)
+    await (await client.start("flow")).terminate()
+    live = await client.start("flow")
+    await skip_time(timedelta(days=2))
+
+    assert (await get("/doctor"))["ok"] is False
+    await post("/prune", older_than={"cancelled": "1d"}, dry_run=True)
+    assert len(await client.instances()) == 2
+    await post("/prune", older_than="1d")
+    assert [each.id for each in await client.instances()] == [live.id]
+
+
 async def test_a_fault_of_the_server_is_logged_and_not_told(url, schema, caplog):
     async with (
         Client(url, schema=schema) as unmigrated,
         serving(create_app(unmigrated, authenticate=authenticate)) as http,
     ):
-        response = await http.get("/api/v1/instances", headers=caller())
-    assert refusal(response) == (503, "schema_mismatch")
-    assert schema not in response.text
+        for path in ("/api/v1/instances", "/api/v1/doctor"):
+            response = await http.get(path, headers=caller(owner="acme"))
+            assert refusal(response) == (503, "schema_mismatch")
+            assert schema not in response.text
     assert schema in caplog.text
