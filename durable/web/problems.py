@@ -1,5 +1,6 @@
 """The status, code and message with which every error is answered."""
 
+import html
 import logging
 import re
 from collections.abc import Mapping
@@ -33,6 +34,11 @@ _STATUSES: dict[type, int] = {
 }
 _CONFLICT = 409
 _MOST_MISTAKES = 5
+# For a browser that has not been let in, and so cannot fetch the dashboard's stylesheet either.
+_PAGE = """<!doctype html><html lang="en" style="color-scheme: light dark"><title>{0}</title>
+<meta name="viewport" content="width=device-width">
+<body style="font: 16px/1.5 system-ui; margin: 20vh auto; max-width: 32em; padding: 1em">
+<h1>{0}</h1><p>{1}</p>"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +92,9 @@ async def answer(request: Request, error: Exception) -> Response:
     problem = problem_of(error)
     # An unforeseen error is answered outside all middleware, so the headers are added here too.
     headers = {**HEADERS, **((isinstance(error, HTTPException) and error.headers) or {})}
+    if "text/html" in request.headers.get("accept", "") and "/api/" not in request.scope["path"]:
+        page = _PAGE.format(HTTPStatus(problem.status).phrase, html.escape(problem.message))
+        return Response(page, problem.status, headers, "text/html")
     return Response(to_json(ErrorBody(problem)), problem.status, headers, "application/json")
 
 

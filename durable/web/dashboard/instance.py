@@ -9,11 +9,13 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-from durable.client.description import WaitingFor, waiting_sentence
+from durable.client.client import Client
+from durable.client.description import Description, WaitingFor, waiting_sentence
 from durable.client.timeline import Timeline
 from durable.machine.events import Event
 from durable.machine.records import Status
 from durable.machine.step_runs import StepRun
+from durable.store.instances import InstanceSummary
 from durable.web.dashboard import pictures
 from durable.web.dashboard.pages import CurrentPage, as_json, page_router
 from durable.web.dashboard.traces import trace_link
@@ -51,8 +53,6 @@ async def instance(
     client, about = page.client, timeline.description
     entries = list(islice(_entries(timeline, node), skip, skip + _IN_A_PAGE + 1))
     anchors = {entry.run.node: entry.anchor for entry in entries[:_IN_A_PAGE][::-1] if entry.run}
-    children = await client.instances(parent=about.id, limit=_CHILDREN)
-    failed = await client.instances(parent=about.id, status=Status.FAILED, limit=_CHILDREN)
 
     def link(node: str) -> str:
         if node in anchors:
@@ -73,7 +73,7 @@ async def instance(
         last_error=next((run for run in reversed(timeline.runs) if run.error), None),
         picture=pictures.of_run(timeline.graph, *way),
         key=about.definition.removesuffix("".join(f"/{name}" for name in timeline.branch)),
-        children=list({child.id: child for child in [*failed, *children]}.values())[:_CHILDREN],
+        children=await _children(client, about),
         requests=await client.approvals.for_instance(about.id, limit=_REQUESTS),
         trace=trace_link(page.request, about.trace_id),
     )
@@ -92,6 +92,17 @@ async def attempts(page: CurrentPage, id: str, node: str, at: datetime) -> Respo
     """Send all of the attempts that began at an instant, even where that takes a long replay."""
     timeline = await page.client.instance(id).timeline(whole=True)
     return as_json([run for run in timeline.runs if (run.node, run.started_at) == (node, at)])
+
+
+async def _children(client: Client, about: Description) -> list[InstanceSummary]:
+    """Return a few, first those that may be why it has failed or is still waiting."""
+    newest = await client.instances(parent=about.id, limit=_CHILDREN)
+    statuses = [Status.FAILED, *([] if about.ended_at else [Status.WAITING, Status.RUNNING])]
+    found = {child.id: child for child in newest}
+    for status in statuses if newest.next_cursor else ():
+        notable = await client.instances(parent=about.id, status=status, limit=_CHILDREN // 2)
+        found |= {child.id: child for child in notable}
+    return sorted(found.values(), key=lambda child: child.status not in statuses)[:_CHILDREN]
 
 
 def _can_be_signalled(part: WaitingFor) -> bool:

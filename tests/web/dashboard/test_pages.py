@@ -12,7 +12,7 @@ from tests.support.approvals import asks, request_of
 from tests.support.dumps import dump, until_settled
 from tests.support.graphs import START, chain, graph, node, ref, triggered
 from tests.support.histories import lengthen
-from tests.support.waiting import failure_of, until_cancelled, until_waiting
+from tests.support.waiting import failure_of, until, until_cancelled, until_waiting
 from tests.support.web import SECRET, authenticate, caller, furnish
 
 MARKUP = "</textarea></title><evil/evil='1'>\"evil=\"&amp;"
@@ -177,6 +177,24 @@ async def test_a_refused_draft_keeps_its_text_and_overwrites_nothing(client, htt
     assert await client.definitions.list() == []
 
 
+async def test_a_parent_shows_the_child_that_it_is_waiting_for(client, launch, http):
+    slow = {"when": {"field": "input.index", "op": "equals", "value": 0}}
+    nodes = [START, node("slow", "condition", slow), *WAITS["nodes"][1:]]
+    inner = graph(nodes, ["start slow", "slow true w", "slow false quick", "w received done"])
+    inner["nodes"].append(node("quick", "end"))
+    parent = await launch(chain(node("each", "map", {"items": [0] * 12, "graph": inner})))
+    (stuck,) = await until(lambda: client.instances(parent=parent.id, status="waiting"))
+    await until_waiting(parent)
+    page = await read(http, f"instances/{parent.id}")
+    assert "It waits for its children" in page.text
+    page = await read(http, next(link for link in page.links if stuck.id in link))
+    assert [it["data-node"] for _, it in page.elements if "marked" in it.get("class", "")] == [
+        "each.start",
+        "each.slow",
+        "each.w",
+    ]
+
+
 async def test_a_diff_marks_nodes_and_edges(client, http):
     await client.publish("flow", chain(node("old", "set"), output=1))
     await client.publish("flow", chain(node("new", "set"), output=2))
@@ -260,6 +278,7 @@ async def test_a_mistake_in_an_address_is_explained_on_a_page(client, http):
         ("instances?parent=x", 404, "No instance has the id"),
         ("definitions/flow?version=9", 404, "no such version"),
         ("definitions/flow/changes?new=0", 404, "no such version"),
+        ("nowhere", 404, "Not Found"),
         ("definitions/flw", 404, 'Did you mean "flow"?'),
     ]:
         assert told in (await read(http, address, status)).text, address

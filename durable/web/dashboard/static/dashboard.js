@@ -79,6 +79,7 @@ async function refresh() {
   if ($("main[data-live]") && !paused && !document.hidden) {
     try {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+      if (response.redirected) throw 401; // To the host's sign-in page.
       if (!response.ok) throw response.status;
       const html = await response.text();
       if (before === changes && !paused) show(html);
@@ -125,13 +126,16 @@ on("submit", "form[method=post]", async (form, event) => {
     changes += 1;
     refuse("");
     $("dialog[open]")?.close();
-    if (response.redirected && new URL(response.url).pathname !== location.pathname) {
-      $("#editor")?.removeAttribute("data-unsaved");
+    const { pathname, searchParams } = new URL(response.url);
+    if (response.redirected && pathname !== location.pathname) {
+      // A redirect that does not say what was done may be to a sign-in page.
+      if (searchParams.has("did")) $("#editor")?.removeAttribute("data-unsaved");
       return location.assign(response.url);
     }
     if (form.closest("dialog")) form.reset();
     toast(show(html).querySelector("#toast").textContent);
     if ($("#source")?.value !== body.get("graph")) $("#editor")?.setAttribute("data-unsaved", "");
+    if (document.activeElement === document.body) $("main").focus({ preventScroll: true });
     report("Live");
   } catch {
     refuse("The server did not answer. Look whether the change was made before you repeat it.");
