@@ -86,7 +86,7 @@ def pages(http, owner, opened):
 
     rare = urlencode({"definition": "flow-0", "status": "failed", "failure_code": "code-rare"})
     paths = ["/", "/?window=30d", "/instances", f"/instances?{rare}", "/find?q=order+4710"]
-    paths += ["/definitions", "/approvals", "/api/v1/instances", "/api/v1/overview"]
+    paths += ["/definitions", "/approvals", "/health", "/api/v1/instances", "/api/v1/overview"]
     tabs = ["", "/versions", "/changes", "/draft", "/dry-run"]
     paths += [f"/definitions/{key}{tab}" for key in ("flow-0", "hundred") for tab in tabs]
     yield from (("pages", path, partial(get, path)) for path in paths)

@@ -1,4 +1,4 @@
-"""The first page: what is going wrong, and how much is going on."""
+"""The pages about everything at once: how much is going on, and what is going wrong."""
 
 from datetime import timedelta
 
@@ -16,6 +16,12 @@ async def overview(page: CurrentPage, window: str = "24h") -> Response:
     peak = max(bucket.started for bucket in seen.throughput)
     width = timedelta(seconds=seen.bucket_seconds)
     return await page.render("overview", seen=seen, window=window, top=_round_up(peak), width=width)
+
+
+@router.get("/health")
+async def health(page: CurrentPage) -> Response:
+    """Show what the doctor finds."""
+    return await page.render("health", checkup=await page.client.doctor())
 
 
 def _round_up(count: int) -> int:

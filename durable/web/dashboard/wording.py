@@ -4,8 +4,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from durable import payloads
+from durable.graph.wording import span
 
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
 
 
 def utc(instant: datetime, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
@@ -13,20 +14,11 @@ def utc(instant: datetime, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
     return instant.astimezone(UTC).strftime(pattern)
 
 
-def span(duration: timedelta, parts: int = 2) -> str:
-    """Write a length of time in its largest units."""
+def roughly(duration: timedelta) -> str:
+    """Write a length of time in one unit, rounded so that nearly three days are not two."""
     seconds = max(duration.total_seconds(), 0)
-    if seconds < 10 and parts > 1:
-        return f"{max(seconds * 1000, 1):.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
-    amounts: list[tuple[int, str]] = []
-    # It is rounded to the last unit shown, so that nearly three days do not read as two.
-    sizes = [size for _, size in _UNITS if size <= seconds][:parts] or [1]
-    left = round(seconds / sizes[-1]) * sizes[-1]
-    for unit, size in _UNITS:
-        amount, left = divmod(left, size)
-        if amount or amounts:
-            amounts.append((amount, unit))
-    return " ".join(f"{amount} {unit}" for amount, unit in amounts[:parts] if amount) or "0 s"
+    unit, size = next((pair for pair in _UNITS if seconds >= pair[1]), _UNITS[-1])
+    return f"{round(seconds / size)}{unit}"
 
 
 def since(instant: datetime) -> timedelta:
@@ -39,7 +31,7 @@ def relative(instant: datetime) -> str:
     past = since(instant)
     if abs(past) < timedelta(seconds=1):
         return "now"
-    return f"{span(past, 1)} ago" if past > timedelta() else f"in {span(-past, 1)}"
+    return f"{roughly(past)} ago" if past > timedelta() else f"in {roughly(-past)}"
 
 
 def clock(instant: datetime) -> str:
@@ -56,6 +48,7 @@ def counted(count: int, noun: str = "") -> str:
 FILTERS: dict[str, Callable[..., object]] = {
     "utc": utc,
     "span": span,
+    "roughly": roughly,
     "since": since,
     "relative": relative,
     "clock": clock,

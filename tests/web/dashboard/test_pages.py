@@ -251,7 +251,7 @@ async def test_a_long_history_shows_its_end_and_all_of_it_on_request(
     assert ("visit 1,201" in page.text, "visit 1,176" in page.text) == (False, True)
 
 
-async def test_an_instance_links_to_its_trace(client, http):
+async def test_an_instance_links_to_its_trace_and_a_missing_worker_is_named(client, http):
     await client.publish("flow", WAITS)
     trace = "0af7651916cd43dd8448eb211c80319c"
     headers = {"traceparent": f"00-{trace}-b7ad6b7169203331-01"}
@@ -259,6 +259,7 @@ async def test_an_instance_links_to_its_trace(client, http):
     page = await read(http, f"instances/{started.json()['id']}")
     assert f"https://t.example/{trace}" in [it.get("href") for _, it in page.elements]
     assert "No worker is running" in page.text
+    assert "No worker with the steps role" in (await read(http, "health")).text
 
 
 @pytest.mark.parametrize("template", ["javascript:{trace_id}", "https://t.example/"])
