@@ -159,6 +159,9 @@ def _check(assume: Assume, step: Step, *, undoing: bool) -> None:
         raise InvalidInput(f"the engine decides a {show(kind)} at once. Assume only its outcome.")
     if kind == "delay" and (assume.after or assume.output is not None):
         raise InvalidInput("a delay takes as long as its config says, and makes its own output.")
+    detached = kind == "start_workflow" and not step.node.config.get("wait")
+    if assume.after and (kind in ("map", "parallel") or detached):
+        raise InvalidInput("it takes as long as the children that it waits for. Assume of those.")
     payload = isinstance(assume.output, dict) and assume.output.keys() == {"payload"}
     if kind == "wait" and assume.output is not None and not payload:
         raise InvalidInput('the output of a wait is {"payload": ...}.')

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from durable.graph.builtins.templates import template_of
+from durable.graph.builtins.templates import PARTY_KEYS, template_of
 from durable.graph.conditions import Comparison
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.graph.operators import ORDERING, Collation
 from durable.graph.schemas import Known
 from durable.graph.scope import Scope
-from durable.graph.validation.catalogue import ACTIONS, BUILT_INS
+from durable.graph.validation.catalogue import ACTIONS, BUILT_INS, record
 from durable.graph.values import compile_value, form_of, paths_in
 from durable.machine.program import Step
 from durable.payloads import Json
@@ -32,8 +32,12 @@ _ANYTHING = Known()
 _NUMBER = Known({"type": "number"})
 _DURATION = Known({"type": "string", "format": "duration"})
 _INSTANT = Known({"type": "string", "format": "date-time"})
+_DURATION_IN_PARTS = record(amount={"type": "integer"}, unit={"const": "days"})
+_PARTIES = Known({"type": "array", "items": record(kind={"const": "user"}, id=True).schema})
 # The built-in configs read these with validators of their own, which no schema shows.
-_BY_KEY = dict.fromkeys(["for", "offset", "timeout", "poll", "since", "expires_in"], _DURATION) | {
+_BY_KEY = {
+    **dict.fromkeys(["for", "offset", "timeout", "poll", "since", "expires_in"], _DURATION),
+    **{key: _PARTIES for keys in PARTY_KEYS.values() for key in keys},
     "until": _INSTANT,
     "id": _ANYTHING,
 }
@@ -93,7 +97,7 @@ class Demands:
                 self._value(sheet, site.raw, self._expected(sheet, step, kind, site.at))
 
     def _expected(self, sheet: Sheet, step: Step, kind: str, at: tuple[str | int, ...]) -> Known:
-        if kind in ("set", "end") or kind not in BUILT_INS:
+        if kind in ("set", "end"):
             return _ANYTHING
         if at[-1] == "input":
             children = self._library.children(sheet, step)
@@ -110,14 +114,16 @@ class Demands:
             case "ref" if "default" in raw:
                 self._value(sheet, raw["default"], expected)
             case "ref":
+                telling = expected.kinds() or expected.choices()
                 for demand in self._read(sheet, raw["ref"]):
-                    demand.fits = demand.fits or (expected if expected.kinds() else None)
+                    demand.fits = demand.fits or (expected if telling else None)
             case "format":
                 for path in paths_in(raw):
                     self._value(sheet, {"ref": path.text}, _ANYTHING)
             case "relative":
                 self._value(sheet, raw["relative"], _DURATION)
             case None if isinstance(raw, dict | list):
+                expected = _DURATION_IN_PARTS if expected is _DURATION else expected
                 for key, item in raw.items() if isinstance(raw, dict) else enumerate(raw):
                     if isinstance(item, dict | list):
                         self._value(sheet, item, expected.child(str(key)) or _ANYTHING)
@@ -164,7 +170,7 @@ def no_database() -> Any:
 
 @cache
 def _adapter(kind: str) -> TypeAdapter[Any]:
-    return TypeAdapter(BUILT_INS[kind].config)
+    return TypeAdapter((BUILT_INS | ACTIONS)[kind].config)
 
 
 @lru_cache(maxsize=256)

@@ -60,18 +60,18 @@ async def _fan_out(scene: Scene, call: Call) -> Json:
 
 
 async def _start_workflow(scene: Scene, call: Call) -> Done | Wait:
-    player = scene.player
+    player, assume = scene.player, scene.assume
     if scene.work.signal is None:
         config: StartWorkflowConfig = config_of(call)
         fan, (brood,) = broods.of_start(config)
         sheet = _sheet(scene, brood)
-        if sheet and config.wait and not (scene.assume.decides or scene.state.undoing):
+        if sheet and config.wait and not (assume.decides or assume.after or scene.state.undoing):
             return await _open(scene, fan, [brood], [])
         if sheet:
             await _admit(scene, brood, sheet, config.input)
         if not config.wait:
             return scene.done("started", {"instance": "<instance>", "output": None})
-        if scene.assume.after:
+        if assume.after:
             scene.arrive(SETTLED)
             return UNTIL_SETTLED
     if scene.state.undoing or (family := _family(player)) is None:

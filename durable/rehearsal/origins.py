@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from durable import limits
 from durable.graph.fields import as_object
 from durable.graph.paths import MISSING, Keys, child
 from durable.graph.validation.catalogue import BUILT_INS
@@ -68,7 +69,7 @@ class Origins:
                 if earlier not in seen:
                     seen.add(earlier)
                     hops.append(earlier)
-        return [hop for hop in hops if isinstance(hop, Place)]
+        return [h for h in hops if isinstance(h, Place) and len(h.keys) <= limits.PAYLOAD_DEPTH]
 
     def _back(self, sheet: Sheet, path: Keys) -> _Hops:
         match path:

@@ -60,6 +60,8 @@ class Rehearsal:
         self._records: dict[Subject | None, dict[str, Json]] = {}
         self._real: dict[Subject | None, set[str]] = {}
         """The fields that were given or written. The key None is the owner's."""
+        if self.owner and "id" not in scenario.owner_fields:  # An exploration may vary it.
+            self.owner = str(self.record(None).get("id") or self.owner)
 
     # Time.
 

@@ -31,7 +31,7 @@ def best(known: Known, offers: Iterable[Json], wants: Sequence[Want]) -> list[Js
     near = (value for want in wants for value in want.candidates())
     named = (value for option in known.alternatives() for value in schemas.choices_of(option))
     fitted = [v for each in [*near, *named] if (v := schemas.fit(known, each)) is not MISSING]
-    return sorted([*offers, *fitted], key=lambda v: [not want.met_by(v) for want in wants])
+    return sorted([*offers, *fitted], key=lambda v: [want.miss(v) for want in wants])
 
 
 def pinned(value: Json, holder: str, pins: Mapping[Place, Json]) -> Json:

@@ -21,6 +21,8 @@ from durable.rehearsal.schemas import input_schema
 from durable.steps.annotations import adapter_for
 from durable.steps.subjects import RecordType, SubjectType
 
+_YEARS = range(1000, 9001)  # Samples lie around the start, and must be dates too.
+
 
 class Given(TypedDict, total=False):
     """The keywords that every way to make a dry run takes. `durable.dry_run` explains them."""
@@ -49,6 +51,8 @@ class Scenario:
         at = given.get("at")
         now = datetime.now(UTC).replace(microsecond=0)
         self.start = now if at is None else parse_instant(at, version.program.zone)
+        if self.start.year not in _YEARS:
+            raise InvalidInput(f"at is in the years {_YEARS[0]} to {_YEARS[-1]}, not {show(at)}.")
         self.max_items = items if (most := given.get("max_items")) is None else most
         if type(self.max_items) is not int or not 1 <= self.max_items <= limits.MAP_ITEMS:
             raise InvalidInput(f"max_items is from 1 to {limits.MAP_ITEMS:,}, not {show(most)}.")

@@ -34,11 +34,15 @@ class Want:
     truth: bool
 
     def met_by(self, value: Json) -> bool:
-        """Ask the operator itself. A value that would fail the step meets nothing."""
+        """Say whether the comparison comes out as it should."""
+        return not self.miss(value)
+
+    def miss(self, value: Json) -> int:
+        """Ask the operator itself: 0 is met, 1 is not, and 2 would fail the step."""
         try:
-            return OPERATORS[self.op](value, self.operand, self.collation) == self.truth
+            return OPERATORS[self.op](value, self.operand, self.collation) != self.truth
         except EvaluationError:
-            return False
+            return 2
 
     def candidates(self) -> Iterator[Json]:
         """Yield values on both sides of the comparison."""

@@ -81,6 +81,24 @@ def test_an_output_with_no_schema_has_what_later_steps_read_in_the_form_that_the
     assert run.output == "<steps.fetch.output.order.lines.1.id.text> <steps.fetch.output.tags.2>"
 
 
+@pytest.mark.parametrize(
+    ("kind", "config", "outcomes"),
+    [
+        ("delay", {"for": {"amount": ref("input.n"), "unit": ref("input.unit")}}, "next"),
+        (
+            "approval",
+            {"approvers": ref("input.who"), "expires_in": ref("input.time")},
+            "approved rejected expired",
+        ),
+        ("notify", {"notification": ref("input.what"), "recipients": ref("input.who")}, "next"),
+        ("wait", {"event": ref("input.name"), "until": ref("input.end")}, "received timed_out"),
+    ],
+)
+def test_a_made_up_input_fits_the_built_in_that_reads_it(dry_run, kind, config, outcomes):
+    run = dry_run(waiting(kind, config, outcomes))
+    assert (run.faults, run.steps[1].outcome) == ([], outcomes.split()[0])
+
+
 def test_a_sample_that_was_given_is_not_completed(dry_run):
     run = dry_run(order(), {})
     assert (run.status, run.node, run.failure.code) == ("failed", "charge", "invalid_reference")
@@ -402,6 +420,7 @@ def test_with_no_app_what_a_graph_needs_of_one_is_taken_to_exist(app):
         ({"subject_fields": {"total": "x"}}, "subject.total"),
         ({"owner_fields": [1]}, "a dict or a model"),
         ({"at": "soon"}, "not a date"),
+        ({"at": "9999-12-30"}, "the years"),
         ({"max_items": 0}, "max_items"),
         ({"timeout": 0}, "timeout"),
     ],

@@ -4,6 +4,7 @@ import pytest
 
 import durable
 from durable import EdgeName
+from tests.support import whole_format
 from tests.support.graphs import START, chain, graph, node, ref
 
 DONE = node("done", "end")
@@ -40,6 +41,7 @@ def deciding(*nodes):
         ("vars.kept.ok", "equals", True),
         ("subject.total", "gte", "250.00"),
         ("subject.ends_on", "before", {"relative": "P3D"}),
+        ("owner.id", "equals", "acme"),
         ("owner.plan", "not_equals", "gold"),
     ],
     ids=str,
@@ -180,3 +182,21 @@ def test_many_branches_that_join_again_need_two_paths(explore):
     ]
     found = explore(graph([START, *nodes, DONE], ["start c0", *edges]))
     assert (len(found.paths), found.unreached, found.stopped) == (2, [], None)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [("input" + ".a" * 3000, "equals", 1), ("input.day", "after", "9999-12-31")],
+    ids=["deep", "late"],
+)
+def test_a_condition_that_no_value_can_meet_has_an_unreached_edge(explore, condition):
+    found = explore(deciding(asks("if", *condition)))
+    assert (found.unreached, found.faults) == ([EdgeName("if", "true", "done")], [])
+
+
+def test_a_graph_with_every_kind_of_step_is_covered_with_no_samples():
+    flow, app = whole_format.every_step(), whole_format.app
+    found = durable.explore(flow, app=app, at="2029-12-20", timeout=100)
+    assert (found.unreached, found.stopped) == ([], None)
+    # That branch reads an item, and is given no input.
+    assert [fault.node for fault in found.faults] == ["parallel.a.done"]
