@@ -59,6 +59,8 @@ def durable_app(app):
 
 @pytest.fixture
 def env(durable_env):
+    if "DURABLE_TEST_DIRECT_URL" in os.environ:
+        pytest.skip("The test kit sets a search path, which a pooler refuses.")
     return durable_env
 
 

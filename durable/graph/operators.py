@@ -27,7 +27,9 @@ class Collation:
     def equal(self, left: Json, right: Json) -> bool:
         """Whether two values are the same, reading numbers and instants out of text."""
         if isinstance(left, str) and isinstance(right, str):
-            if self.fold(left) == self.fold(right):
+            # Folding at most triples a length. A long text must not be folded for each short one.
+            alike = len(left) <= 3 * len(right) and len(right) <= 3 * len(left)
+            if alike and self.fold(left) == self.fold(right):
                 return True
             moments = self.moments(left, right)
             return moments is not None and moments[0] == moments[1]

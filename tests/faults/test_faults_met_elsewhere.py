@@ -61,7 +61,11 @@ async def test_keys_of_nested_loops_never_collide(app, env, launch):
 
 
 @pytest.mark.parametrize("text", ["a\0b", "a\ud800b"])
-async def test_an_error_is_always_recorded_and_no_neighbour_notices(app, client, launch, text):
+async def test_an_error_is_always_recorded_and_no_neighbour_notices(
+    app, client, launch, caplog, text
+):
+    caplog.set_level("ERROR")  # pytest-xdist cannot pass on a log that holds a surrogate.
+
     @app.step("t.raise", retry={"max_attempts": 2, "backoff": [0]})
     async def raises(ctx):
         if ctx.input is None:
@@ -108,3 +112,12 @@ def endless(*body):
 async def test_no_graph_holds_a_worker_with_pure_nodes(env, launch, work):
     failed = await failure_of(await launch(endless(work), ["y" * 1_000] * 3_000))
     assert (failed.code, "in a row" in failed.message) == ("step_limit_exceeded", True)
+
+
+@pytest.mark.parametrize(("text", "item"), [("É", "e"), ("9", 1), ("9", "2030-01-01")])
+async def test_a_long_text_is_not_read_again_for_each_item_of_a_list(env, launch, text, item):
+    among = {"field": "input.text", "op": "in", "value": ref("input.list"), "case": "insensitive"}
+    nodes = [START, node("among", "condition", {"when": among}), node("done", "end", {"output": 0})]
+    edges = ["start among", "among false done", "among true done"]
+    input = {"text": text * 500_000, "list": [item] * 100_000}
+    assert await (await launch(graph(nodes, edges), input)).result() == 0

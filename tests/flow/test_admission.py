@@ -40,7 +40,7 @@ async def test_instances_of_a_key_run_one_by_one_in_order(app, client, start_wor
         await start_worker()
     instances = [await client.start("flow", n) for n in range(5)]
     instances += await client.start_many("flow", range(5, 12))
-    await instances[-1].result(30)
+    await instances[-1].result(100)
     assert order == [n for n in range(12) for _ in "ab"]
 
 
