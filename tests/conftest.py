@@ -19,6 +19,16 @@ from durable_worker import Worker
 from tests.support.processes import WorkerProcesses
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log a lone surrogate on purpose, which pytest-xdist cannot pass on."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"

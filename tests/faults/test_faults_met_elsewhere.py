@@ -61,11 +61,7 @@ async def test_keys_of_nested_loops_never_collide(app, env, launch):
 
 
 @pytest.mark.parametrize("text", ["a\0b", "a\ud800b"])
-async def test_an_error_is_always_recorded_and_no_neighbour_notices(
-    app, client, launch, caplog, text
-):
-    caplog.set_level("ERROR")  # pytest-xdist cannot pass on a log that holds a surrogate.
-
+async def test_an_error_is_always_recorded_and_no_neighbour_notices(app, client, launch, text):
     @app.step("t.raise", retry={"max_attempts": 2, "backoff": [0]})
     async def raises(ctx):
         if ctx.input is None:
