@@ -1,4 +1,5 @@
 import ast
+import json
 import os
 import re
 import subprocess
@@ -7,7 +8,9 @@ from dataclasses import fields
 
 import pytest
 
+from durable import App, dry_run
 from durable.cli.command import COMMANDS
+from durable.graph.failures import FailureCode
 from durable.store.local import LocalDatabase
 from durable_worker.options import Options
 from tests.support.business import Invoices
@@ -28,13 +31,43 @@ def test_the_readmes_program_runs_as_it_is_written(tmp_path):
         )
     finally:
         database.stop(immediate=True)
-    assert printed == "Hello, Ada!\n"
+    assert printed == "Hello, world!\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_to_a_file(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_to_a_section_leads_to_a_heading(page):
+    for target, section in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text()):
+        text = (page.parent / (target or page.name)).read_text().lower()
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert section in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_of_python_or_json_parses(page):
+    parsers = {"python": ast.parse, "json": json.loads}
+    for language, block in re.findall(r"```(python|json)\n(.*?)```", page.read_text(), re.DOTALL):
+        parsers[language](block)
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in readme] == []
+
+
+def first_cells(page, heading):
+    section = (ROOT / "docs" / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    return set(re.findall(r"^\| \[?`(\w+)`", section, re.MULTILINE))
+
+
+def test_the_references_have_exactly_the_built_in_steps_and_failure_codes():
+    assert first_cells("graphs.md", "Built-in steps") == set(App().catalogue()["step_types"])
+    assert first_cells("failures.md", "Failure codes") == set(FailureCode)
 
 
 def test_every_command_and_worker_option_is_documented():
@@ -46,6 +79,14 @@ def test_every_command_and_worker_option_is_documented():
 
 def programs(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_tutorials_graph_fits_its_app():
+    names = {}
+    exec(programs("tutorial.md")[0], names)
+    graph = re.search(r"```json\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[1]
+    run = dry_run(json.loads(graph), {"order_id": "A1", "amount": "19.90"}, app=names["app"])
+    assert run.path == ["start", "charge", "shipped", "done"]
 
 
 def test_the_approval_program_runs_as_it_is_written(url, schema):
