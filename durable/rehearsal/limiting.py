@@ -64,8 +64,8 @@ class _Overrun(BaseException):
 def within(seconds: float, walk: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Run a walk on a thread and an event loop of its own, so that the caller may have a loop too.
 
-    A `Budget` is looked at between steps, but a single comparison of two large values can take
-    hours. A walk that is well past its time is therefore interrupted, and raises `LimitExceeded`.
+    A `Budget` is looked at between steps, but a single `simulate` hook may never return.
+    A walk that is well past its time is therefore interrupted, and raises `LimitExceeded`.
     """
     answer: Future[T] = Future()
 
@@ -87,5 +87,5 @@ def within(seconds: float, walk: Callable[[], Coroutine[Any, Any, T]]) -> T:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, error)
     raise LimitExceeded(
         f"The dry run has outlasted its limit of {seconds:g} s in a single piece of work, such as "
-        "a comparison of large values. Use smaller samples, or raise `timeout`."
+        "a `simulate` hook. Use smaller samples, or raise `timeout`."
     )

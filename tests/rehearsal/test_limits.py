@@ -51,13 +51,16 @@ def test_children_that_multiply_share_one_limit():
     assert "bytes" in dry_run(flow, timeout=100).stopped
 
 
-async def test_one_step_that_would_take_minutes_is_interrupted():
-    when = {"field": "input.text", "op": "in", "value": ref("input.list"), "case": "insensitive"}
-    flow = graph(
-        [START, node("if", "condition", {"when": when}), node("done", "end")],
-        ["start if", "if true done", "if false done"],
-    )
-    assert dry_run(flow, {"text": "A", "list": ["a"]}).steps[1].outcome == "true"
+async def test_one_step_that_would_never_end_is_interrupted(app):
+    @app.step("t.spin")
+    async def spin(ctx):
+        pass
+
+    @spin.simulate
+    async def for_ever(ctx):
+        while True:
+            pass
+
     with pytest.raises(LimitExceeded, match="outlasted its limit of 1 s"):
-        dry_run(flow, {"text": "ß" * 10**6, "list": ["a"] * 20_000}, timeout=1)
+        dry_run(chain(node("a", "t.spin")), app=app, timeout=1)
     await until(lambda: "dry run" not in [thread.name for thread in threading.enumerate()])
