@@ -91,7 +91,7 @@ def hear(fan: Fan, word: Word, position: int | None, result_bytes: int, orders: 
     match word:
         case Word.COMPLETED | Word.FAILED | Word.CANCELLED:
             fan.live -= 1
-            fan.result_bytes += result_bytes if fan.collects else 0
+            fan.result_bytes += result_bytes if fan.collects and word is Word.COMPLETED else 0
             decides = Join.ANY if word is Word.COMPLETED else Join.ALL
             if fan.stage is FanStage.OPEN and (fan.join is decides or fan.overflowed):
                 fan.decider = position

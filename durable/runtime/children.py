@@ -58,8 +58,11 @@ class LiveChildren:
         )
 
     async def tell(self, fan_id: int, word: Word) -> None:
-        await persist(lambda: fans.tell(self._engine.db, self._fence(), fan_id, word))
-        self._engine.hint(Hint.FANS)
+        engine = self._engine
+        if engine.lingers:  # Another process may have opened it, and there may be no worker.
+            await persist(lambda: fans.set_host(engine.db, fan_id, engine.id))
+        await persist(lambda: fans.tell(engine.db, self._fence(), fan_id, word))
+        engine.hint(Hint.FANS)
 
     def note_undoable(self) -> None:
         self._fence()

@@ -253,9 +253,15 @@ def host_of(ctx: Context) -> EngineHost:
     return cast("EngineHost", ctx._host)
 
 
-def original_scope(ctx: Context) -> str:
-    """Name the forward phase of a context's visit."""
-    return ctx._scope(Phase.RUN)
+def is_compensation(ctx: Context) -> bool:
+    """Say whether a context's step is the `compensate` of its node."""
+    undoing = ctx._state.undoing
+    return undoing is not None and not undoing.children
+
+
+def fan_scope(ctx: Context) -> str:
+    """Name the fan that a context deals with: its visit's, unless it is a compensation."""
+    return ctx._scope(Phase.COMPENSATE if is_compensation(ctx) else Phase.RUN)
 
 
 def visit_scope(node: str, visit: int, restarts: int, label: str) -> str:

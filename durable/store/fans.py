@@ -135,12 +135,16 @@ SELECT DISTINCT $1::uuid, c.event_id FROM durable.instances i CROSS JOIN LATERAL
 ) c
 WHERE i.fan_id = $2 ON CONFLICT DO NOTHING
 """
+_SET_HOST = "UPDATE durable.fans SET host = $2 WHERE id = $1 AND host IS DISTINCT FROM $2"
 _REHOST = """
-WITH fan AS (
-    UPDATE durable.fans SET host = $2
-    WHERE id = (SELECT max(id) FROM durable.fans WHERE instance_id = $1) RETURNING id
+WITH busy AS (
+    UPDATE durable.fans f SET host = $2
+    WHERE instance_id = $1 AND (progress::json ->> 'stage' <> 'settled' OR EXISTS (
+        SELECT FROM durable.fan_words WHERE instance_id = $1 AND fan_id = f.id OFFSET 0))
+    RETURNING id
 )
-SELECT id::text FROM durable.instances WHERE fan_id = (SELECT id FROM fan) AND status IS NULL
+SELECT id::text FROM durable.instances
+WHERE fan_id = ANY(ARRAY(SELECT id FROM busy)) AND status IS NULL
 """
 _FAN = TypeAdapter(list[Fan], config=ConfigDict(defer_build=True))
 
@@ -297,8 +301,13 @@ async def pass_up_consumptions(db: Database, stored: StoredFan) -> None:
     await db.fetch(_PASS_UP_CONSUMPTIONS, stored.parent_id, stored.id)
 
 
+async def set_host(db: Database, fan_id: int, host: str) -> None:
+    """Give a fan to an inline engine."""
+    await db.fetch(_SET_HOST, fan_id, host)
+
+
 async def rehost(db: Database, parent_id: str, host: str) -> list[str]:
-    """Give an instance's latest fan to an inline engine, and list its live children."""
+    """Give an instance's busy fans to an inline engine, and list their live children."""
     return [row[0] for row in await db.fetch(_REHOST, parent_id, host)]
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from durable import Done, Fail, NotRetryable, Wait
+from durable import Client, Done, Fail, InstanceCancelled, NotRetryable, Wait
 from tests.support.graphs import START, chain, fan_out, graph, node, ref
 from tests.support.waiting import failure_of, until, until_cancelled, until_waiting
 
@@ -30,12 +30,16 @@ def log(app):
             raise Fail("broken", "It broke.")
         return f"{ctx.node}{ctx.visit}"
 
-    @app.step("t.undo")
-    async def undo(ctx, config: dict):
-        assert ctx.idempotency_key == f"{ctx.original_key}:compensate"
+    @app.step("t.refund")
+    async def refund(ctx, config: dict):
         if config["what"] in undone.stuck:
             raise Fail("stuck", "It will not go back.")
         undone.append(config["what"])
+
+    @app.step("t.undo")
+    async def undo(ctx, config: dict):
+        assert ctx.idempotency_key == f"{ctx.original_key}:compensate"
+        await refund(ctx, config)
 
     return undone
 
@@ -279,3 +283,42 @@ async def test_children_with_nothing_to_undo_leave_their_parent_retryable(launch
     await instance.retry()
     await failure_of(instance)
     assert [s.attempt for s in await instance.steps() if s.node == "breaks"] == [1, 2]
+
+
+REFUND = {"type": "start_workflow", "config": {"definition": "refund", "wait": True}}
+
+
+async def test_a_fan_is_undone_by_a_workflow_that_it_waits_for(client, launch, log):
+    await client.publish("refund", chain(node("undo", "t.refund", {"what": "all"})))
+    books = fan_out("book", a=chain(node("a", "t.do"))) | {"compensate": REFUND}
+    assert (await failure_of(await launch(chain(books, BREAKS)))).code == "broken"
+    assert log == ["all"]
+
+
+async def test_a_retry_reaches_the_failed_child_of_a_compensation(client, launch, log):
+    await client.publish("refund", chain(node("undo", "t.refund", {"what": "all"})))
+    log.stuck = ["all"]
+    instance = await launch(chain(node("a", "t.do", compensate=REFUND), BREAKS))
+    await failure_of(instance)
+    await instance.retry()
+    assert (await failure_of(instance)).code == "compensation_failed"
+    log.stuck = []
+    await instance.retry()
+    assert ((await failure_of(instance)).code, log) == ("broken", ["all"])
+    assert len(await client.instances(definition="refund")) == 1
+
+
+async def test_an_inline_run_undoes_the_children_of_an_earlier_process(
+    app, client, url, schema, log
+):
+    nested = fan_out("first", x=chain(fan_out("inner", y=chain(undoable("a")))))
+    await client.publish("flow", chain(nested, fan_out("last", z=chain(undoable("b"))), HEAR))
+    async with Client(url, app=app, schema=schema) as earlier:
+        running = asyncio.create_task(earlier.run("flow", inline=True, idempotency_key="k"))
+        (found,) = await until(lambda: client.instances(definition="flow"))
+        await until_waiting(instance := client.instance(found.id), "hear")
+    await asyncio.gather(running, return_exceptions=True)
+    await instance.cancel()
+    with pytest.raises(InstanceCancelled):
+        await client.run("flow", inline=True, idempotency_key="k", timeout=30)
+    assert log == ["b1", "a1"]

@@ -199,3 +199,13 @@ async def test_an_inline_run_runs_its_children(client, doubled):
     await client.publish("flow", chain(fan_out("both", a=mapping(items=[1, 2, 3], concurrency=2))))
     output = await client.run("flow", inline=True, timeout=30)
     assert output["results"]["a"]["results"] == [2, 4, 6]
+
+
+async def test_the_details_of_collected_failures_do_not_count_as_results(app, launch, monkeypatch):
+    @app.step("t.refuse")
+    async def refuse(ctx):
+        raise Fail("refused", "No.", "x" * 2_000)
+
+    monkeypatch.setattr("durable.limits.MAP_RESULT_BYTES", 5_000)
+    instance = await launch(mapping(chain(node("a", "t.refuse")), on_error="collect"), [1] * 5)
+    assert [error["code"] for error in (await instance.result(30))["errors"]] == ["refused"] * 5

@@ -10,7 +10,7 @@ from durable.machine.broods import Brood, Ended
 from durable.machine.compensating import UNDO_CHILDREN
 from durable.machine.fans import Fan, FanStage, Word
 from durable.machine.records import Ending, Signal, Status
-from durable.steps.context import Context, host_of, original_scope
+from durable.steps.context import Context, fan_scope, host_of
 from durable.steps.results import Fail, Wait
 from durable.steps.step_types import built_in
 from durable.store import fans
@@ -29,7 +29,7 @@ async def open_fan(ctx: Context, fan: Fan, broods: Sequence[Brood]) -> bool:
 
     async def store(db: Connection) -> None:
         nonlocal opened
-        await host.children.open(db, original_scope(ctx), fan, broods)
+        await host.children.open(db, fan_scope(ctx), fan, broods)
         opened = True
 
     await ctx.once("open", store)
@@ -98,7 +98,7 @@ def not_undone(child: str) -> Fail:
 
 
 async def _find(ctx: Context) -> StoredFan | None:
-    return await fans.find(host_of(ctx).store, ctx.instance_id, original_scope(ctx))
+    return await fans.find(host_of(ctx).store, ctx.instance_id, fan_scope(ctx))
 
 
 async def _has_settled(ctx: Context, stored: StoredFan) -> bool:

@@ -2,9 +2,11 @@
 
 from durable.graph.builtins import StartWorkflowConfig
 from durable.machine import broods
+from durable.machine.fans import Word
+from durable.machine.records import Status
 from durable.steps.builtin import awaiting
 from durable.steps.builtin.awaiting import UNTIL_SETTLED
-from durable.steps.context import Context, host_of
+from durable.steps.context import Context, host_of, is_compensation
 from durable.steps.results import Done, Wait
 from durable.steps.step_types import built_in
 from durable.store.database import Connection
@@ -32,6 +34,9 @@ async def _child_ended(ctx: Context) -> Done | Wait:
     if stored is None:
         return UNTIL_SETTLED
     ((_, child, ending),) = await awaiting.ended_children(ctx, stored)
+    if is_compensation(ctx) and ending.status is not Status.COMPLETED:
+        # A compensation has no cancel phase, and a retry recalls only an abandoned fan's children.
+        await host_of(ctx).children.tell(stored.id, Word.ABANDON)
     return Done(ending.status, {"instance": child, "output": ending.output})
 
 
