@@ -80,6 +80,7 @@ class Program:
     retry: RetryPolicy | None
     timeout: Duration | None
     concurrency: Concurrency | None
+    restarts: bool
     branch: tuple[str, ...]
     """The way here from the outermost graph."""
     inline: Mapping[str, "Program"]
@@ -147,6 +148,7 @@ def compile_graph(graph: GraphSpec, branch: tuple[str, ...] = ()) -> Program:
         declared_inputs=declared_names(trigger.config),
         zone=settings.zone,
         calendar=settings.calendar,
+        restarts=any(node.type == "end" and "restart" in node.config for node in graph.nodes),
         on_behalf=settings.actor == "on_behalf_of",
         max_steps=settings.limits.max_steps,
         retry=settings.retry,

@@ -40,10 +40,12 @@ _LINGER_SECONDS = 0.05
 async def open_run(engine: "Engine", claim: Claim) -> "Run":
     """Bring a claimed instance's state back from its snapshot and history."""
     stored = histories.read_stored(engine.db, claim.row)
-    if stored.seq != claim.seq:  # It moved on between the claim's snapshot and its lock.
-        fresh = await persist(partial(histories.load, engine.db, claim.id))
-        stored = fresh or stored
     version = await persist(partial(engine.programs.get, stored.version_id))
+    # It may have moved on between the claim's snapshot and its lock. A restart counts afresh, so
+    # there the same `seq` proves nothing.
+    if stored.seq != claim.seq or version.program.restarts:
+        stored = await persist(partial(histories.load, engine.db, claim.id)) or stored
+        version = await persist(partial(engine.programs.get, stored.version_id))
     run = Run(engine, claim, stored, version)
     if engine.telemetry.on:
         run.observer = await engine.telemetry.observe(stored, version, run.state)

@@ -1,3 +1,9 @@
+from dataclasses import replace
+from time import monotonic
+
+from durable.runtime.engine import Engine
+from durable.runtime.run import open_run
+from durable.store import claims
 from tests.support.graphs import START, graph, node, ref
 from tests.support.waiting import failure_of, until, until_waiting
 
@@ -73,3 +79,21 @@ async def test_an_input_that_the_current_version_refuses_fails_it_until_retried(
         return (await instance.describe()).input == {"last": 1}
 
     await until(restarted)
+
+
+async def test_a_claim_that_read_it_before_a_restart_does_not_run_that_round_again(app, client):
+    billed = bills(app)
+    await client.publish("flow", subscription())
+    instance = await client.start("flow")
+    for payload in (1, "stop"):
+        await instance.signal("tick", payload)
+    engine = Engine(app, client._session.db.location, client)
+    async with engine.running({}, grace=0):
+        (first,) = await claims.claim_one(engine.db, engine.id, instance.id, [])
+        engine.clock.observe(first.now, monotonic())
+        await (await open_run(engine, first)).advance()
+        (second,) = await claims.claim_one(engine.db, engine.id, instance.id, [])
+        assert second.seq == first.seq
+        # A claim reads the history as of its start, and the queue's row as of its lock.
+        await (await open_run(engine, replace(second, row=first.row))).advance()
+    assert (len(set(billed)), await instance.result(30)) == (2, {"last": 1})
