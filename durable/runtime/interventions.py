@@ -92,7 +92,7 @@ class Interventions:
                     "Start a new instance."
                 )
             await self._append(hold, events.Retried(await queue.now(db, conn), by), conn)
-            if family:
+            if family and not await fans.withdraw_word(db, family, instance_id, conn):
                 family.fan.live += 1
                 await fans.save(db, [family], [], conn)
 

@@ -80,6 +80,10 @@ WITH taken AS (
 )
 SELECT fan_id, word, position, result_bytes FROM taken ORDER BY id
 """
+_WITHDRAW_WORD = """
+DELETE FROM durable.fan_words WHERE instance_id = $1 AND fan_id = $2
+  AND position = (SELECT position FROM durable.instances WHERE id = $3) RETURNING 1
+"""
 _START_ITEMS = f"""
 WITH items AS MATERIALIZED (
     SELECT s.id, t.*
@@ -239,6 +243,11 @@ async def take_words(
     parents, ids = [f.parent_id for f in fans], [f.id for f in fans]
     rows = await db.fetch(_TAKE_WORDS, parents, ids, conn=conn)
     return [(fan_id, Word(word), position, size) for fan_id, word, position, size in rows]
+
+
+async def withdraw_word(db: Database, stored: StoredFan, child_id: str, conn: Connection) -> bool:
+    """Take back a child's word that it has ended. False if the locked fan has heard it."""
+    return bool(await db.fetch(_WITHDRAW_WORD, stored.parent_id, stored.id, child_id, conn=conn))
 
 
 async def start_items(

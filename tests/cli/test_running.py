@@ -55,7 +55,7 @@ async def test_ctrl_c_keeps_the_instance_and_the_same_key_goes_on_with_it(spawn,
     outcome = process.finish()
     (instance,) = (await durable("list", "--json")).json
     assert outcome.status == 130
-    assert f"durable cancel {instance['id']}" in outcome.err
+    assert f"durable terminate {instance['id']}" in outcome.err
 
     await durable("signal", instance["id"], "paid", "--payload", "7")
     assert (await durable(*arguments)).json == {"payload": 7}

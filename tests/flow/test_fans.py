@@ -209,3 +209,26 @@ async def test_the_details_of_collected_failures_do_not_count_as_results(app, la
     monkeypatch.setattr("durable.limits.MAP_RESULT_BYTES", 5_000)
     instance = await launch(mapping(chain(node("a", "t.refuse")), on_error="collect"), [1] * 5)
     assert [error["code"] for error in (await instance.result(30))["errors"]] == ["refused"] * 5
+
+
+async def test_a_child_that_is_retried_before_its_fan_hears_has_not_failed(
+    client, db, launch, doubled
+):
+    doubled.broken = {1}
+    late = chain(WAITS["nodes"][1], node("double", "t.double", {"n": ref("input.item")}))
+    instance = await launch(mapping(late), [1])
+    (child,) = await live_children(client, instance, 1)
+    async with db.transaction():
+        await db.execute("SELECT FROM fans FOR UPDATE")
+        await child.signal("go")
+        await failure_of(child)
+        doubled.broken = set()
+        retrying = asyncio.create_task(child.retry())
+        blocked = "SELECT true FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        await until(lambda: db.fetchval(blocked))
+    try:
+        await retrying
+    except NotRetryable:  # The fan service got the lock first.
+        await failure_of(instance)
+        await instance.retry()
+    assert (await instance.result(30))["results"] == [2]
