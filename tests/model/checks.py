@@ -20,7 +20,7 @@ class Checker:
 
     async def after_a_move(self):
         world = self.world
-        assert world.breaches == []
+        assert not world.breaches, world.breaches
         written = Counter(key for (key,) in await world.db.fetch("SELECT key FROM ledger"))
         assert set(written.values()) <= {1}, "A once was doubled"
         for id, status, seq, queued in await world.db.fetch(ROWS):

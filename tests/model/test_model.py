@@ -112,17 +112,17 @@ async def test_each_fence_is_missed_when_it_is_taken_away(url, monkeypatch, fenc
             monkeypatch.setattr(module, name, statement)
         case function, old, new:
             prepare = REWRITE.format(function, old, new)
-    echo = {"n": 1, "fails_on": None}
-    kinds = [("gen.echo", echo), *[("wait", {"event": "go"})] * 2] * 2
+    echo, wait = {"n": 1, "fails_on": None}, {"event": "go", "timeout": "1h"}
+    kinds = [("gen.echo", echo), ("wait", wait), ("wait", wait)] * 2
     graph = chain(*(node(f"n{i}", *kind) for i, kind in enumerate(kinds)))
-    ending = [("signal", 0)] * 4
-
-    async def search():
-        for seed in range(60 if fence else 10):
-            await play(url, graph, None, moves_from(seed) + ending, prepare)
-
-    if fence is None:
-        await search()
-    else:
-        with pytest.raises(AssertionError):
-            await search()
+    graph["edges"] += [
+        e | {"outcome": "timed_out"} for e in graph["edges"] if e["outcome"] != "next"
+    ]
+    breaches = []
+    try:
+        for seed in range(100 if fence else 20):
+            await play(url, graph, None, moves_from(seed), prepare)
+    except* AssertionError as failures:
+        breaches.append(failures)
+        print(f"Seed {seed}: {failures!r}")
+    assert bool(breaches) == (fence is not None)

@@ -5,6 +5,7 @@ A worker whose lease is taken is not told, and goes on from its gates whenever a
 """
 
 import asyncio
+import logging
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -17,6 +18,8 @@ from durable.store.location import locate
 from durable.testing.engine import DrivenEngine
 from durable_worker import waking
 from tests.support import generated
+
+log = logging.getLogger("durable.worker")
 
 MOST_INSIDE_ONCE = 4  # Each holds one of its engine's connections.
 
@@ -61,10 +64,17 @@ class World:
             for _ in range(2):
                 engine = SteppedEngine(self.app, locate(url, self.schema), self.client)
                 self._gate_commits(engine)
+                stack.callback(log.removeFilter, self._note_error)
+                log.addFilter(self._note_error)
                 await stack.enter_async_context(engine.running(waking.services(engine), grace=0))
                 stack.callback(self._abort, engine)
                 self.engines.append(engine)
             yield self
+
+    def _note_error(self, record):
+        if record.levelno >= logging.ERROR:
+            self.breaches.append(record.getMessage())
+        return True
 
     def _abort(self, engine):
         for task in engine._tasks.values():
