@@ -162,7 +162,7 @@ async def test_a_compensation_that_fails_is_shown_and_goes_on_when_retried(launc
 
 
 async def test_a_compensation_may_wait_and_a_cancel_does_not_cut_it_short(app, launch, log):
-    @app.step("t.refund")
+    @app.step("t.await_refund")
     async def refund(ctx):
         return Wait(event="refunded")
 
@@ -170,7 +170,7 @@ async def test_a_compensation_may_wait_and_a_cancel_does_not_cut_it_short(app, l
     async def refunded(ctx, signal):
         log.append(signal.payload)
 
-    step = node("b", "t.do", compensate={"type": "t.refund"})
+    step = node("b", "t.do", compensate={"type": "t.await_refund"})
     instance = await launch(chain(undoable("a"), step, BREAKS))
     await until_waiting(instance, "b")
     await instance.cancel()

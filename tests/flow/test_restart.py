@@ -88,6 +88,7 @@ async def test_a_claim_that_read_it_before_a_restart_does_not_run_that_round_aga
     for payload in (1, "stop"):
         await instance.signal("tick", payload)
     engine = Engine(app, client._session.db.location, client)
+    engine._in_background = list  # Upkeep would hand back a claim that it sees no task for.
     async with engine.running({}, grace=0):
         (first,) = await claims.claim_one(engine.db, engine.id, instance.id, [])
         engine.clock.observe(first.now, monotonic())
