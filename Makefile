@@ -7,7 +7,9 @@ BIN := .venv/bin
 demo: .venv/.has-local
 	$(BIN)/durable demo
 
+# The tests start hundreds of processes, which must not each compile the package again.
 test: .venv/.has-dev
+	$(BIN)/python -m compileall -q durable worker tests/support
 	$(BIN)/pytest -n 3
 
 lint: .venv/.has-dev

@@ -20,6 +20,7 @@ Json: TypeAlias = Any
 """None, a bool, an int, a finite float, a str, or a list or str-keyed dict of those."""
 
 _WRITTEN_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath, AnyUrl)
+_SMALL_INT = 2**30
 _LARGEST_INT = 10**4000  # Python and the JSON parser both refuse integers of over 4,300 digits.
 
 
@@ -156,7 +157,13 @@ class _Copier:
                 for key, item in value.items():
                     name = key if type(key) is str else self._key(key, value, copied)
                     self.size += len(name) if name.isascii() else _utf8_size(name)
-                    copied[name] = self.copy(item, depth - 1)
+                    # The commonest values, without a call for each.
+                    kind = type(item)
+                    if kind is str and item.isascii():
+                        self.size += len(item)
+                    elif kind is not int or not -_SMALL_INT < item < _SMALL_INT:
+                        item = self.copy(item, depth - 1)
+                    copied[name] = item
         except _Refused as refusal:
             if refusal.kind is not LimitExceeded:
                 refusal.path.append(storable(str(key), 60))

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import partial
-from importlib.metadata import version
 
 import cyclopts
 
@@ -62,11 +61,17 @@ COMMANDS = {
 _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 
+def _version() -> str:
+    from importlib.metadata import version  # Not at the top, where it would slow --help.
+
+    return version("durable-graph")
+
+
 def _build() -> cyclopts.App:
     command = cyclopts.App(
         name="durable",
         help="Durable functions for Python, written as JSON graphs, on PostgreSQL alone.",
-        version=partial(version, "durable-graph"),
+        version=_version,
         default_parameter=cyclopts.Parameter(negative=()),
         suppress_keyboard_interrupt=False,
         result_action="return_int_as_exit_code_else_zero",

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TextIO
 
-from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -107,6 +106,8 @@ def complain_of_graph(error: InvalidGraph) -> None:
 @_writing()
 def say_json(value: object, indent: int | None = 2) -> None:
     """Print a value, or a dataclass of values, as ASCII JSON."""
+    from pydantic_core import to_jsonable_python  # Not at the top, where it would slow --help.
+
     print(json.dumps(to_jsonable_python(value), indent=indent))
 
 

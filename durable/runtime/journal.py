@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from durable.runtime.engine import Engine
 
 _SNAPSHOT_BYTES = 4096
+_SNAPSHOT_EVENTS = 6  # A few large events are no slower to read than the state that holds them.
 
 
 class Journal:
@@ -39,6 +40,7 @@ class Journal:
         self._under_quota = claim.step_type in engine.limited
         self._snapshot_bytes = stored.snapshot_bytes
         self._tail_bytes = stored.tail_bytes
+        self._tail_events = len(stored.events)
         self._in_fan = stored.fan_id is not None
         self._has_slot = stored.has_slot
 
@@ -80,6 +82,7 @@ class Journal:
         # Waiting until the tail outweighs the last snapshot keeps the cost of both linear.
         tail_bytes = self._tail_bytes + len(text or "")
         outweighs = tail_bytes > _SNAPSHOT_BYTES and tail_bytes > self._snapshot_bytes
+        outweighs = outweighs and self._tail_events + len(batch) >= _SNAPSHOT_EVENTS
         if self.needs_snapshot or (outweighs and not ends):
             commit.snapshot = encode_state(replace(state, stage=Stage.ENDED) if ends else state)
         return commit
@@ -89,10 +92,11 @@ class Journal:
         engine = self._engine
         self.events, self._consumed = [], None
         self._tail_bytes += len(commit.events or "")
+        self._tail_events += commit.new_seq - commit.seq
         if commit.waits is not None:
             self._waits = list(commit.waits)
         if commit.snapshot:
-            self._snapshot_bytes, self._tail_bytes = len(commit.snapshot), 0
+            self._snapshot_bytes, self._tail_bytes, self._tail_events = len(commit.snapshot), 0, 0
             self.needs_snapshot = False
         if commit.notices:
             self._notices = []

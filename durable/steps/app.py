@@ -97,7 +97,9 @@ class App(Registrations):
             raise ConfigurationError(f'Step type "{key}": {error}') from None
 
         def register(handler: Callable[P, R]) -> StepType[P, R]:
-            step_type = StepType(key, handler, options)
+            # Decorators may be stacked, to give one function two keys.
+            function = handler.handler.call if isinstance(handler, StepType) else handler
+            step_type = StepType(key, function, options)
             self._add(step_type)
             return step_type
 

@@ -16,8 +16,8 @@ PARKED = "SELECT count(*) FROM durable.queue WHERE waiting AND worker_id IS NULL
 LAST_COMPLETION = "SELECT extract(epoch FROM max(ended_at))::float8 FROM durable.instances"
 
 # Sized, as the peers' are, so that each runs for a few seconds.
-WORKFLOWS = {"chain": 7_000, "once": 4_000, "signal": 15_000, "latency": 300}
-PROCESSES = {"chain": 1, "once": 1, "signal": 1, "latency": 1, "timers": 1}
+WORKFLOWS = {"chain": 10_000, "once": 4_000, "signal": 15_000, "latency": 300}
+PROCESSES = {"chain": 2, "once": 1, "signal": 1, "latency": 1, "timers": 1}
 
 GRAPHS = {
     "chain": shop.line("bench.add", STEPS["chain"]),

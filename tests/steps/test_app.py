@@ -103,3 +103,12 @@ async def test_included_steps_share_the_lifespan_of_their_worker(app, client, ur
 def test_a_malformed_step_type_is_refused_as_it_is_registered(app, register, message):
     with pytest.raises(ConfigurationError, match=message):
         register(app)
+
+
+async def test_one_function_may_have_two_keys(app, env, launch):
+    @app.step("t.new")
+    @app.step("t.old")
+    async def first(ctx, config: Choice):
+        return config.options[0]
+
+    assert await (await launch(chain(node("a", "t.new", {"options": ["x"]})))).result() == "x"

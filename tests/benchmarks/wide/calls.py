@@ -4,6 +4,7 @@ import asyncio
 import re
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +59,7 @@ def http_server(url):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
         try:
             link = next(line for line in server.stdout if b"http://" in line).decode()
+            threading.Thread(target=server.stdout.read, daemon=True).start()
             yield (
                 re.search(r"http://[^/]+", link)[0] + "/api/v1",
                 {"Authorization": "Bearer " + "t" * 32},
