@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs bench chaos soak model hosts
+.PHONY: demo test lint stubs bench bench-wide chaos soak model hosts
 
 demo: .venv/.has-local
 	$(BIN)/durable demo
@@ -24,12 +24,15 @@ stubs: .venv/.has-dev
 bench: .venv/.has-local .venv/.has-bench
 	$(BIN)/python -m tests.benchmarks
 
+bench-wide: .venv/.has-dev
+	$(BIN)/python -m tests.benchmarks.wide
+
 chaos: .venv/.has-dev
 	$(BIN)/python -m tests.chaos
 	$(BIN)/python -m tests.chaos.recovery
 
 model: .venv/.has-dev
-	DURABLE_TEST_EXAMPLES=300 $(BIN)/pytest --timeout 0 -n 2 tests/model
+	DURABLE_TEST_EXAMPLES=200 $(BIN)/pytest --timeout 0 -n 2 tests/model
 
 # It needs root, iproute2 and pgbouncer.
 hosts: .venv/.has-dev

@@ -44,7 +44,8 @@ async def open_run(engine: "Engine", claim: Claim) -> "Run":
     # It may have moved on between the claim's snapshot and its lock. A restart counts afresh, so
     # there the same `seq` proves nothing.
     if stored.seq != claim.seq or version.program.restarts:
-        stored = await persist(partial(histories.load, engine.db, claim.id)) or stored
+        fresh = await persist(partial(histories.load, engine.db, claim.id))
+        stored = fresh or stored
         version = await persist(partial(engine.programs.get, stored.version_id))
     run = Run(engine, claim, stored, version)
     if engine.telemetry.on:
