@@ -60,7 +60,7 @@ class Site:
         if missing := [name for name in _WEB_EXTRA if not find_spec(name)]:
             raise ConfigurationError(
                 f"This command needs the web extra, and {missing[0]} is not installed. "
-                "Install it as in: pip install 'durable-graph[web]'"
+                "Install it as in: pip install '/path/to/the/clone[web]'"
             )
         payloads.check_name(self.user, "--user")
         if not self.token or not all("!" <= character <= "~" for character in self.token):

@@ -30,7 +30,7 @@ def arrange(lines: list[list[int]], starts: list[int], widths: Mapping[int, floa
         from fast_sugiyama import from_edges
     except ImportError:
         raise ConfigurationError(
-            'Drawing SVG needs the "web" extra. Install durable-graph[web], or draw Mermaid.'
+            'Drawing SVG needs the "web" extra. Install again with [web], or draw Mermaid.'
         ) from None
     links = [link for line in lines for link in pairwise(line)]
     root = len(widths)  # Above the starts, it joins the parts of a broken graph into one layout.

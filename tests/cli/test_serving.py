@@ -98,4 +98,4 @@ def test_without_the_web_extra_the_commands_name_it():
         "print(execute(['ui']), execute(['dev', 'shop:app']))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (done.stdout, done.stderr.count("durable-graph[web]")) == ("1 1\n", 2)
+    assert (done.stdout, done.stderr.count("[web]")) == ("1 1\n", 2)

@@ -202,5 +202,5 @@ def test_the_manuals_example_runs(monkeypatch, capsys):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fast_sugiyama", None)
-    with pytest.raises(ConfigurationError, match=r"durable-graph\[web\]"):
+    with pytest.raises(ConfigurationError, match=r"\[web\]"):
         svg(REMINDERS)

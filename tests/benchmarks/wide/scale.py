@@ -16,10 +16,14 @@ SELECT ('00000000' || substr(md5(instance_id::text), 1, 8) || lpad(to_hex(n), 16
        instance_id AS original
 FROM durable.queue, generate_series(1, 999999) n
 """
+COLUMNS = """
+SELECT string_agg(column_name, ', ') FROM information_schema.columns
+WHERE table_schema = 'durable' AND table_name = '{table}' AND column_name <> '{key}'
+  AND is_generated = 'NEVER'
+"""
 COPY_ROWS = """
-INSERT INTO durable.{table} SELECT copy.*
-FROM copies c JOIN durable.{table} t ON t.{key} = c.original,
-     jsonb_populate_record(t, jsonb_build_object('{key}', c.id)) copy
+INSERT INTO durable.{table} ({key}, {columns})
+SELECT c.id, {columns} FROM copies c JOIN durable.{table} t ON t.{key} = c.original
 """
 TABLES = ("queue", "history", "waits")
 
@@ -42,7 +46,8 @@ async def millions(bench):
     await client.start("backlog", 1, priority=-1)  # It is served whenever there is room.
     conn.execute(COPIES)
     for table, key in (("instances", "id"), *((t, "instance_id") for t in TABLES)):
-        conn.execute(COPY_ROWS.format(table=table, key=key))
+        columns = bench.db.value(COLUMNS.format(table=table, key=key))
+        conn.execute(COPY_ROWS.format(table=table, key=key, columns=columns))
     conn.execute("VACUUM ANALYZE")
     conn.execute("CHECKPOINT")
     full, memory = await rate_and_memory()

@@ -84,7 +84,7 @@ def test_data_whose_version_is_gone_says_which_to_install(machine):
 
 def test_without_a_server_or_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "rattler", None)
-    with pytest.raises(ConfigurationError, match=r"durable-graph\[local\]"):
+    with pytest.raises(ConfigurationError, match=r"\[local\]"):
         find()
 
 
