@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
+from pydantic_core import to_json
+
+from durable import limits
 from durable.errors import InvalidInput, did_you_mean
-from durable.graph.failures import EvaluationError
+from durable.graph.failures import EvaluationError, FailureCode
 from durable.graph.operators import OPERATORS, ORDERING, Collation, check_operand
 from durable.graph.paths import MISSING, DataPath, Reader, parse_path
 from durable.graph.scope import Scope
@@ -18,6 +21,7 @@ Test: TypeAlias = Callable[[Scope], bool]
 
 _JOINS = ("all", "any", "not")
 _KEYS = ("field", "op", "value", "case")
+_UNMETERED_COMPARISONS = 16  # So few cannot take long, even of the largest values.
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +42,39 @@ class Comparison:
     ignore_case: bool
 
 
+@dataclass(slots=True)
+class _Meter:
+    """Bounds the bytes that one evaluation compares, so that no graph can hold a process."""
+
+    comparisons: int = 0
+    spent: int = 0
+
+    def around(self, test: Test) -> Test:
+        def metered(scope: Scope) -> bool:
+            self.spent = 0
+            return test(scope)
+
+        return metered if self.comparisons > _UNMETERED_COMPARISONS else test
+
+    def charge(self, left: Json, right: Json) -> None:
+        if self.comparisons > _UNMETERED_COMPARISONS and self.spent <= limits.PURE_BYTES:
+            self.spent += len(to_json([left, right]))
+        if self.spent > limits.PURE_BYTES:
+            raise EvaluationError(
+                FailureCode.PAYLOAD_TOO_LARGE,
+                f"the condition has compared over {limits.PURE_BYTES:,} bytes, which is the limit.",
+            )
+
+
 def compile_condition(raw: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
     """Return a function that evaluates `raw`, or raise `InvalidInput` if it is malformed."""
+    meter = _Meter()
 
     def compile_comparison(comparison: Comparison, negated: bool) -> Test:
         path = parse_path(comparison.field)
-        return _compare(comparison, path, compile_value(comparison.value), zone)
+        return _compare(comparison, path, compile_value(comparison.value), zone, meter)
 
-    return _compile(raw, compile_comparison, negated=False)
+    return meter.around(_compile(raw, compile_comparison, negated=False))
 
 
 def compile_filter(resolved: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
@@ -53,12 +82,14 @@ def compile_filter(resolved: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
 
     A comparison that would fail a step never helps an event to match, not even under `not`.
     """
+    meter = _Meter()
 
     def compile_comparison(comparison: Comparison, negated: bool) -> Test:
         value = comparison.value
         if value is not None and (problem := check_operand(comparison.op, value)):
             raise InvalidInput(problem)
-        compare = _compare(comparison, parse_filter_field(comparison.field), lambda _: value, zone)
+        path = parse_filter_field(comparison.field)
+        compare = _compare(comparison, path, lambda _: value, zone, meter)
 
         def test(scope: Scope) -> bool:
             try:
@@ -68,7 +99,7 @@ def compile_filter(resolved: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
 
         return test
 
-    return _compile(resolved, compile_comparison, negated=False)
+    return meter.around(_compile(resolved, compile_comparison, negated=False))
 
 
 def parse_filter_field(raw: Json) -> DataPath:
@@ -130,7 +161,10 @@ def _compile(raw: Json, leaf: Callable[[Comparison, bool], Test], *, negated: bo
     return lambda scope: join(test(scope) for test in tests)
 
 
-def _compare(comparison: Comparison, path: DataPath, operand: Reader, zone: ZoneInfo) -> Test:
+def _compare(
+    comparison: Comparison, path: DataPath, operand: Reader, zone: ZoneInfo, meter: _Meter
+) -> Test:
+    meter.comparisons += 1
     op, read = comparison.op, path.read
     holds = OPERATORS[op]
     collation = Collation(zone, comparison.ignore_case)
@@ -143,6 +177,7 @@ def _compare(comparison: Comparison, path: DataPath, operand: Reader, zone: Zone
             left = None
         right = operand(scope)
         try:
+            meter.charge(left, right)
             return holds(left, right, collation)
         except EvaluationError as error:
             message = f'Cannot apply "{op}" to {show(path.text)}: {error}'

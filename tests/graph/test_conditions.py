@@ -115,3 +115,14 @@ def test_a_filter_does_not_resolve_its_values_again():
 def test_a_malformed_filter_is_refused(raw):
     with pytest.raises(InvalidInput):
         compile_filter(raw, VIENNA)
+
+
+def test_one_evaluation_compares_a_bounded_number_of_bytes():
+    wide = {"any": [{"field": "trigger", "op": "contains", "value": "x"}] * 20_000}
+    holds, accepts = compile_condition(wide, ZoneInfo("UTC")), compile_filter(wide, ZoneInfo("UTC"))
+    large = Scope(trigger=["y" * 1_000] * 4_000)
+    with pytest.raises(EvaluationError, match="the limit"):
+        holds(large)
+    assert not accepts(large)
+    assert holds(Scope(trigger="x"))
+    assert accepts(Scope(trigger="x"))
