@@ -114,7 +114,7 @@ def _live_status(state: State, standing: Standing) -> Status:
     # A pause or a resume counts from when it is asked for, though a worker may have yet to see it.
     if standing.paused:
         return Status.PAUSED
-    waiting = standing.gated or state.stage in (Stage.PARKED, Stage.BACKING_OFF)
+    waiting = standing.gated or state.waiting
     return Status.WAITING if waiting else Status.RUNNING
 
 

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from durable import limits
 from durable.errors import InvalidInput
 from durable.graph.failures import FailureCode
-from durable.graph.paths import MISSING, Reader, parse_path
+from durable.graph.paths import Reader, parse_path
 from durable.graph.scope import Scope, Unread
 from durable.graph.values import form_of, paths_in
 from durable.machine.records import Failure
@@ -63,7 +63,7 @@ class Effort:
         )
 
     def _size(self, value: Json) -> int:
-        if value is MISSING or not isinstance(value, dict | list):
+        if not isinstance(value, dict | list):
             return len(value) if isinstance(value, str) else 0
         if id(value) not in self._sizes:
             if len(self._sizes) > 100:

@@ -192,8 +192,12 @@ class State(Scope):
             return self.ending.status
         if self.paused:
             return Status.PAUSED
-        waiting = self.stage is Stage.PARKED or self.stage is Stage.BACKING_OFF
-        return Status.WAITING if waiting else Status.RUNNING
+        return Status.WAITING if self.waiting else Status.RUNNING
+
+    @property
+    def waiting(self) -> bool:
+        """Whether its work is parked or backing off, paused or not."""
+        return self.stage is Stage.PARKED or self.stage is Stage.BACKING_OFF
 
     @property
     def output(self) -> Json:

@@ -78,7 +78,7 @@ class Amendment:
         hold, state, new = self._hold, self.state, self._new
         text = events.encode_events(new) if new else None
         commit = Commit(hold.id, hold.epoch, hold.seq, hold.seq + len(new), text, state.node)
-        commit.waiting = state.stage in (Stage.PARKED, Stage.BACKING_OFF)
+        commit.waiting = state.waiting
         commit.waits = placing.wait_rows(state, self._now)
         commit.move, commit.step_type = Move.REQUEUE, ""  # Any worker can find its lane.
         if state.stage is Stage.ENDED:

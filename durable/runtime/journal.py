@@ -68,7 +68,7 @@ class Journal:
             commit.notices = listeners.around(self._notices, first, last, state, engine.listeners)
         waits = []
         if state.stage is not Stage.ATTEMPTING or state.deadline:
-            commit.waiting = state.stage is Stage.PARKED or state.stage is Stage.BACKING_OFF
+            commit.waiting = state.waiting
             waits = [] if ends else placing.wait_rows(state, engine.clock.now())
         if waits != self._waits:
             commit.waits = waits
