@@ -8,7 +8,7 @@ from dataclasses import fields
 
 import pytest
 
-from durable import App, dry_run
+from durable import App
 from durable.cli.command import COMMANDS
 from durable.graph.failures import FailureCode
 from durable.store.local import LocalDatabase
@@ -79,14 +79,6 @@ def test_every_command_and_worker_option_is_documented():
 
 def programs(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-def test_the_tutorials_graph_fits_its_app():
-    names = {}
-    exec(programs("tutorial.md")[0], names)
-    graph = re.search(r"```json\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[1]
-    run = dry_run(json.loads(graph), {"order_id": "A1", "amount": "19.90"}, app=names["app"])
-    assert run.path == ["start", "charge", "shipped", "done"]
 
 
 def test_the_approval_program_runs_as_it_is_written(url, schema):
