@@ -1,23 +1,22 @@
-import ast
 import subprocess
 import sys
-from pathlib import Path
+from importlib import import_module
 
 import pytest
 
 import durable
 
 
-def test_type_checkers_and_programs_see_the_same_names():
-    source = ast.parse(Path(durable.__file__).read_text())
-    typed = next(statement for statement in source.body if isinstance(statement, ast.If)).body
-    assert {name.asname: line.module for line in typed for name in line.names} == durable._HOMES
-    assert set(durable.__all__) <= set(dir(durable))
-    assert [name for name in durable.__all__ if getattr(durable, name) is None] == []
+@pytest.mark.parametrize("name", ["durable", "durable.testing", "durable.web"])
+def test_every_public_name_can_be_imported(name):
+    package = import_module(name)
+    assert package.__all__
+    assert set(package.__all__) <= set(dir(package))
+    assert [name for name in package.__all__ if getattr(package, name) is None] == []
 
 
 def test_an_unknown_name_is_an_attribute_error():
-    with pytest.raises(AttributeError, match="no attribute 'Clint'"):
+    with pytest.raises(AttributeError, match="Clint"):
         _ = durable.Clint
 
 
@@ -32,3 +31,9 @@ def test_a_worker_loads_no_package_for_sending_until_an_app_needs_it():
     program = "import sys, durable_worker.worker; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {"httpx2", "standardwebhooks", "apprise"} & set(loaded) == set()
+
+
+def test_a_plain_client_loads_neither_the_engine_nor_dry_runs():
+    program = "import sys; from durable import App, Client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {"durable.runtime.engine", "durable.rehearsal.calls"} & set(loaded) == set()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cyclopts import Parameter
 
 from durable.cli.arguments import SubjectName, read_instant, read_subject
-from durable.client.bulk import Filters
+from durable.client.searching import Filters
 from durable.errors import InvalidInput
 
 

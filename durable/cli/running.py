@@ -21,7 +21,7 @@ from durable.cli.arguments import (
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.cli.graphs import Key, read_valid
 from durable.cli.progress import follow
-from durable.client.rehearsing import rehearse
+from durable.client.start_check import check_start
 from durable.graph.durations import to_seconds
 from durable_worker.logs import configure_logging
 
@@ -54,7 +54,7 @@ async def run(
     configure_logging("text", "info")
     with redirect_stdout(sys.stderr):  # What handlers print is no part of the result.
         async with target.connect(loaded, migrate=True) as client:
-            await rehearse(client, name, graph, value, idempotency_key, about, by)
+            await check_start(client, name, graph, value, idempotency_key, about, by)
             await client.publish(name, graph, subject_type=subject_type)
             instance = await client.start_inline(
                 name, value, idempotency_key=idempotency_key, subject=about, by=by

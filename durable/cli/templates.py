@@ -10,7 +10,7 @@ from durable.cli.arguments import AppName, AsJson, DefinitionKey, read_app, read
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.cli.graphs import describe
 from durable.client.drafting import Draft
-from durable.client.syncing import SyncedFile
+from durable.client.folder_sync import SyncedFile
 from durable.errors import InvalidGraph
 from durable.graph.reading import naming
 

@@ -6,9 +6,9 @@ from typing import TypeAlias
 from uuid import UUID
 
 from durable import limits, payloads
-from durable.client.instance import check_instance_id
+from durable.client.arguments import as_uuid, check_instance_id
+from durable.client.paging import Page, check_cursor, check_limit, page_of
 from durable.client.results import unknown_instance
-from durable.client.searching import Page, check_cursor, check_limit
 from durable.client.session import Session
 from durable.errors import InvalidInput, LimitExceeded
 from durable.runtime import tracing
@@ -100,14 +100,13 @@ class Approvals:
 
 
 def _page(found: list[ApprovalRequest], limit: int) -> Page[ApprovalRequest]:
-    return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
+    return page_of(found, limit, lambda last: last.id)
 
 
 def _check_id(id: object) -> str:
-    try:
-        return str(UUID(str(id).strip()))
-    except ValueError:
-        raise unknown_approval(id) from None
+    if checked := as_uuid(id):
+        return checked
+    raise unknown_approval(id)
 
 
 def _check_user(user: object) -> str:

@@ -6,6 +6,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from durable import payloads
+from durable.client.results import unknown_instance
 from durable.errors import InvalidInput
 from durable.graph.calendars import Almanac
 from durable.graph.durations import parse_duration
@@ -23,8 +24,27 @@ def check_terms(owner: str, key: str, priority: int, by: str | int | None) -> Te
     """Check what all the instances of one call have in common."""
     if type(priority) is not int or priority not in _PRIORITIES:
         raise InvalidInput(f"priority must be a 32-bit integer, not {priority!r:.60}.")
-    definition = payloads.check_name(key, "The definition's key")
-    return Terms(owner, owner, definition, priority, payloads.check_id(by, "by"))
+    return Terms(owner, owner, check_key(key), priority, payloads.check_id(by, "by"))
+
+
+def check_key(key: object) -> str:
+    """Check a definition's key."""
+    return payloads.check_name(key, "The definition's key")
+
+
+def check_instance_id(instance_id: object) -> str:
+    """Return an id in its usual spelling, or raise `UnknownInstance` if it cannot be one."""
+    if checked := as_uuid(instance_id):
+        return checked
+    raise unknown_instance(instance_id)
+
+
+def as_uuid(id: object) -> str | None:
+    """Return a UUID in its usual spelling, or None for anything else."""
+    try:
+        return str(UUID(str(id).strip()))
+    except ValueError:
+        return None
 
 
 def check_delay(delay: object, now: datetime) -> datetime | None:

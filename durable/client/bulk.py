@@ -6,15 +6,15 @@ No transaction spans them: a call that is cut short is finished by making it aga
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import TypedDict, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from durable import payloads
-from durable.client import searching, verifying
-from durable.client.arguments import SubjectLike, check_cancellation, check_number, check_subject
-from durable.client.instance import Instance, check_instance_id
+from durable.client import verifying
+from durable.client.arguments import check_cancellation, check_number
+from durable.client.instance import Instance
 from durable.client.publishing import Version
+from durable.client.searching import Filters, check_filters, fetch_page
 from durable.client.session import Session
 from durable.errors import (
     DatabaseUnavailable,
@@ -37,22 +37,6 @@ T = TypeVar("T")
 MOST_REFUSALS = 1_000
 _PAGE = 500
 _AT_ONCE = 6  # Of the client's 10 connections, so that its other calls are not held up.
-
-
-class Filters(TypedDict, total=False):
-    """The filters of `Client.instances`."""
-
-    definition: str | None
-    status: str | None
-    subject: SubjectLike | None
-    parent: str | None
-    failure_code: str | None
-    since: datetime | None
-    until: datetime | None
-    idempotency_key: str | None
-    version: int | None
-    node: str | None
-    matching: str | None
 
 
 @dataclass(slots=True)
@@ -86,10 +70,7 @@ class Selection:
     filters: Filters
 
     def __post_init__(self) -> None:
-        known = Filters.__annotations__
-        for name in self.filters.keys() - known.keys():
-            hint = did_you_mean(name, known) or f" The filters are {', '.join(known)}."
-            raise InvalidInput(f'"{name:.60}" is not a filter.{hint}')
+        check_filters(self.owner, self.filters)  # So that a misspelt one is not called missing.
 
     async def retry(self, by: str | None) -> BulkResult:
         """Retry those that have failed."""
@@ -168,27 +149,11 @@ class Selection:
         self, *, status: Status | None = None, only_live: bool = False
     ) -> AsyncIterator[list[InstanceSummary]]:
         """`status` stands in where the filters have none."""
-        db, given, cursor = await self.session.ready(), self.filters, None
-        parent = given.get("parent")
+        search = check_filters(self.owner, self.filters)
+        search = replace(search, status=search.status or status, only_live=only_live)
+        db, cursor = await self.session.ready(), None
         while True:
-            page = await searching.search(
-                db,
-                definition=given.get("definition"),
-                status=status if given.get("status") is None else given.get("status"),
-                owner=self.owner,
-                subject=check_subject(given.get("subject")),
-                parent_id=None if parent is None else check_instance_id(parent),
-                failure_code=given.get("failure_code"),
-                since=given.get("since"),
-                until=given.get("until"),
-                idempotency_key=given.get("idempotency_key"),
-                version=given.get("version"),
-                node=given.get("node"),
-                matching=given.get("matching"),
-                limit=_PAGE,
-                cursor=cursor,
-                only_live=only_live,
-            )
+            page = await fetch_page(db, search, _PAGE, cursor)
             yield page
             if (cursor := page.next_cursor) is None:
                 return

@@ -1,54 +1,51 @@
-"""The client: publish graphs, start them, send them events and find them."""
+"""The client: publish graphs, start them and send them events. `operating` has the rest."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from durable import payloads
-from durable.client import searching, sending
+from durable.client import sending
 from durable.client.approvals import Approvals
 from durable.client.arguments import (
     SubjectLike,
     check_delay,
+    check_instance_id,
     check_owner,
     check_subject,
     check_terms,
 )
-from durable.client.bulk import BulkResult, Filters, Selection, Verdict
 from durable.client.definitions import Definitions
-from durable.client.doctor import Checkup, examine
 from durable.client.hooks import Webhooks
-from durable.client.inline import Inline, inline_engine
-from durable.client.instance import Instance, check_instance_id
-from durable.client.overview import Overview, survey
+from durable.client.instance import Instance
+from durable.client.operating import Operating
 from durable.client.owners import Owners
 from durable.client.publishing import Publisher, Version
 from durable.client.session import Session
 from durable.errors import ConfigurationError, InvalidInput, NotAllowed
 from durable.graph.durations import to_seconds
 from durable.graph.reading import GraphLike
-from durable.runtime import pruning, tracing
+from durable.runtime import tracing
 from durable.runtime.hosting import Hosted
-from durable.runtime.pruning import Pruned
-from durable.runtime.retention import AgesLike, check_ages
 from durable.steps.annotations import adapter_for
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike
 from durable.store import events, queue, schema
 from durable.store.database import Connection
 from durable.store.hints import Hint
-from durable.store.instances import InstanceSummary
 from durable.store.location import locate
 from durable.store.starts import Terms
-from durable.store.triggers.schedules import Schedule, armed
+
+if TYPE_CHECKING:
+    from durable.client.inline import Inline
 
 T = TypeVar("T")
 
 
-class Client:
+class Client(Operating):
     """The way in to the engine. It connects on first use; leave its block, or `close` it.
 
     With no `url`, it reads `DURABLE_DATABASE_URL`. Only publishing and inline runs need `app`.
@@ -84,6 +81,11 @@ class Client:
         return Definitions(self._publisher())
 
     @property
+    def hooks(self) -> Webhooks:
+        """The addresses and secrets of the definitions that have a webhook trigger."""
+        return Webhooks(self._session, self._owner)
+
+    @property
     def owners(self) -> Owners:
         """Pausing, exporting and erasing tenants."""
         return Owners(self._session, self._owner)
@@ -96,9 +98,7 @@ class Client:
         checked = check_owner(owner)
         if self._owner not in ("", checked):
             raise NotAllowed(f'This client is confined to "{self._owner}", and cannot leave it.')
-        confined = copy(self)
-        confined._owner, confined._borrows_session = checked, True
-        return confined
+        return self._borrowed_by(checked)
 
     async def __aenter__(self) -> Self:
         return self
@@ -286,115 +286,14 @@ class Client:
         await events.touch(await self._session.ready(), self._owner, checked, conn)
         self._session.hint(Hint.EVENTS, conn=conn)
 
-    @property
-    def hooks(self) -> Webhooks:
-        """The addresses and secrets of the definitions that have a webhook trigger."""
-        return Webhooks(self._session, self._owner)
-
-    async def schedules(self) -> list[Schedule]:
-        """List the active schedules with their next and last slots, the soonest first."""
-        return await armed(await self._session.ready(), self._owner)
-
-    async def overview(self, window: DurationLike = "24h") -> Overview:
-        """Return the throughput and failures of the last `window`, the backlog and the workers."""
-        return await survey(await self._session.ready(), self._owner, window)
-
     def instance(self, id: str) -> Instance:
         """Return the handle of an instance, without asking the database."""
         return Instance(self._session, check_instance_id(id), self._owner)
 
-    async def instances(
-        self,
-        *,
-        definition: str | None = None,
-        status: str | None = None,
-        subject: SubjectLike | None = None,
-        parent: str | None = None,
-        failure_code: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        idempotency_key: str | None = None,
-        version: int | None = None,
-        node: str | None = None,
-        matching: str | None = None,
-        limit: int = 100,
-        cursor: str | None = None,
-    ) -> searching.Page[InstanceSummary]:
-        """Search instances, newest first. `since` and `until` bound the time they started.
-
-        `node` is where one stands, failed or was cancelled. `matching` is for a search box: it
-        takes an id, a start's key, a subject ("order:42", "order 42" or "42"), or a correlation
-        that is awaited.
-        """
-        return await searching.search(
-            await self._session.ready(),
-            definition=definition,
-            status=status,
-            owner=self._owner,
-            subject=check_subject(subject),
-            parent_id=None if parent is None else check_instance_id(parent),
-            failure_code=failure_code,
-            since=since,
-            until=until,
-            idempotency_key=idempotency_key,
-            version=version,
-            node=node,
-            matching=matching,
-            limit=limit,
-            cursor=cursor,
-        )
-
-    async def retry_many(self, *, by: str | None = None, **filters: Unpack[Filters]) -> BulkResult:
-        """Retry every failed instance that the filters of `instances` match. One is required.
-
-        As with the other calls by filter, one instance's refusal stops no other.
-        """
-        return await Selection(self._session, self._owner, filters).retry(by)
-
-    async def cancel_many(
-        self, reason: str | None = None, *, by: str | None = None, **filters: Unpack[Filters]
-    ) -> BulkResult:
-        """Cancel every live instance that the filters of `instances` match. One is required."""
-        return await Selection(self._session, self._owner, filters).cancel(reason, by)
-
-    async def upgrade_many(
-        self, to: int | Version, *, by: str | None = None, **filters: Unpack[Filters]
-    ) -> BulkResult:
-        """Upgrade every live instance of a `definition` that the filters of `instances` match.
-
-        `to` is the version to move to. The filter `version` is the one that they are on.
-        """
-        return await Selection(self._session, self._owner, filters).upgrade(to, by)
-
-    async def verify_many(
-        self, *, against: "GraphLike | None" = None, **filters: Unpack[Filters]
-    ) -> AsyncIterator[Verdict]:
-        """Yield what `verify` finds for each instance that the filters match, newest first.
-
-        With `against`, it takes the live instances of a `definition`, unless a `status` is given.
-        """
-        async for verdict in Selection(self._session, self._owner, filters).verify(against):
-            yield verdict
-
-    async def prune(self, older_than: AgesLike, *, dry_run: bool = False) -> Pruned:
-        """Delete the instances that ended this long ago, with their histories and start keys.
-
-        `older_than` is a duration, or some by outcome: `{"completed": "7d", "failed": "90d"}`.
-        An outcome that is left out is kept. A parent and its children go together or not at all,
-        and nothing goes for which a message or a compensation is still owed. A `dry_run` counts.
-        """
-        if self._owner:  # A tenant must not do away with its audit trail.
-            raise NotAllowed("Only a client that is not confined to an owner can prune.")
-        ages = check_ages(older_than, "older_than")
-        return await pruning.prune(await self._session.ready(), ages, dry_run=dry_run)
-
-    async def doctor(self, *, patience: DurationLike = "1m") -> Checkup:
-        """Look for what keeps instances from moving or puts them at risk, each with its remedy.
-
-        `patience` is how long work may be late, or a transaction open, before that is reported.
-        It changes nothing, and works on a schema of any version or on none.
-        """
-        return await examine(self._session.on_this_loop(), self._owner, patience)
+    def _borrowed_by(self, owner: str) -> "Client":
+        borrowed = copy(self)
+        borrowed._owner, borrowed._borrows_session = owner, True
+        return borrowed
 
     def _publisher(self) -> Publisher:
         return Publisher(self._session, self.app, self._owner)
@@ -431,13 +330,14 @@ class Client:
             self._session.hint(Hint.TRIGGERS, conn=conn)
         return sent.new
 
-    async def _inline_engine(self) -> Inline:
+    async def _inline_engine(self) -> "Inline":
+        from durable.client.inline import inline_engine  # Only such a run needs the engine.
+
         if self.app is None:
             raise ConfigurationError("An inline run needs the step types: Client(url, app=app).")
         session = self._session
         await session.ready()
-        unconfined = copy(self)  # One engine serves every owner, and confines each handler anew.
-        unconfined._owner, unconfined._borrows_session = "", True
+        unconfined = self._borrowed_by("")  # One engine serves all, and confines each handler.
         hosted = session.inline = session.inline or Hosted(
             partial(inline_engine, session, self.app, unconfined)
         )

@@ -1,31 +1,30 @@
 """`client.definitions`: reading, comparing, retiring and exporting definitions."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias, TypeVar, Unpack, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 
-from durable.client import syncing
+import anyio.to_thread
+
+from durable.client import folder_sync
 from durable.client.drafting import Draft, Drafting
-from durable.client.dry_runs import walk_stored
-from durable.client.searching import Page, check_limit
+from durable.client.paging import Page, bad_cursor, check_limit, page_of
 from durable.errors import InvalidInput, UnknownVersion
 from durable.graph.diff import Diff, diff_graphs
 from durable.graph.reading import GraphLike
 from durable.graph.templates import Heading, read_template, write_template
 from durable.payloads import Json
-from durable.rehearsal.calls import Request
-from durable.rehearsal.library import Source
 from durable.rehearsal.limiting import SECONDS
-from durable.rehearsal.results import DryRun, Exploration
-from durable.rehearsal.scenario import Given
 from durable.runtime.triggers.arming import rearm
 from durable.steps.results import DurationLike
 from durable.store import definitions, drafts, versions
 from durable.store.definitions import DefinitionStatus, DefinitionSummary, Stored
 from durable.store.versions import NodeCounts, VersionSummary
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from durable.rehearsal.calls import Request
+    from durable.rehearsal.results import DryRun, Exploration
+    from durable.rehearsal.scenario import Given
 
 VersionName: TypeAlias = int | Literal["draft"]
 Side: TypeAlias = "VersionName | GraphLike"
@@ -123,13 +122,14 @@ class Definitions(Drafting):
         *,
         version: VersionName | None = None,
         timeout: DurationLike = SECONDS,
-        **given: Unpack[Given],
-    ) -> DryRun:
+        **given: Unpack["Given"],
+    ) -> "DryRun":
         """Walk a version as `durable.dry_run` does: by default the draft, if there is one.
 
         The definitions that it starts are walked too, as this client would start them.
         """
-        return await self._walk(Request.dry_run, key, version, input, timeout, given)
+        request = await self._to_walk(key, version, input, timeout, given)
+        return await anyio.to_thread.run_sync(request.dry_run, abandon_on_cancel=True)
 
     async def explore(
         self,
@@ -138,18 +138,19 @@ class Definitions(Drafting):
         *,
         version: VersionName | None = None,
         timeout: DurationLike = SECONDS,
-        **given: Unpack[Given],
-    ) -> Exploration:
+        **given: Unpack["Given"],
+    ) -> "Exploration":
         """Take every branch of a version, as `durable.explore` does. See `dry_run`."""
-        return await self._walk(Request.explore, key, version, input, timeout, given)
+        request = await self._to_walk(key, version, input, timeout, given)
+        return await anyio.to_thread.run_sync(request.explore, abandon_on_cancel=True)
 
-    async def sync(self, folder: Path) -> list[syncing.SyncedFile]:
+    async def sync(self, folder: Path) -> list[folder_sync.SyncedFile]:
         """Publish a folder's graphs and templates, or one file, and say what became of each.
 
         Children go before their parents. A bad file stops no other, and nothing is retired.
         """
         self._publisher.check_source(folder)
-        return await syncing.sync(self._publisher, folder)
+        return await folder_sync.sync(self._publisher, folder)
 
     async def list(
         self, *, status: DefinitionStatus | None = None, limit: int = 100, cursor: str | None = None
@@ -160,7 +161,7 @@ class Definitions(Drafting):
         check_limit(limit)
         db = await self._session.ready()
         found = await definitions.page(db, self._owner, status, _after(cursor), limit + 1)
-        return Page(found[:limit], _cursor(found[limit - 1]) if len(found) > limit else None)
+        return page_of(found, limit, _cursor)
 
     async def _set_status(self, key: str, status: DefinitionStatus) -> bool:
         async with self._locked(key) as (stored, conn):
@@ -172,21 +173,22 @@ class Definitions(Drafting):
             await rearm(self._session.db, conn, stored.id)
         return True
 
-    async def _walk(
+    async def _to_walk(
         self,
-        call: Callable[[Request], T],
         key: str,
         version: VersionName | None,
         input: object,
         timeout: DurationLike,
-        given: Given,
-    ) -> T:
+        given: "Given",
+    ) -> "Request":
+        from durable.client import dry_runs  # It is slow to import, and few programs need it.
+
         stored = await self._find(key)
         if version is None:
             version = "draft" if stored.summary.has_draft else stored.summary.version
-        source = Source(*await self._content(stored, version))
-        itself = {key: source} if version == "draft" else {}  # As it would be once published.
-        return await walk_stored(call, self._publisher, itself, source, input, timeout, given)
+        content = await self._content(stored, version)
+        draft_of = key if version == "draft" else None
+        return dry_runs.request(self._publisher, content, draft_of, input, timeout, given)
 
     async def _side(self, stored: Stored, side: Side) -> dict[str, Json]:
         if isinstance(side, int | str):
@@ -220,5 +222,5 @@ def _after(cursor: str | None) -> tuple[str, str]:
     try:
         key, owner = bytes.fromhex("00" if cursor is None else cursor).decode().split("\0")
     except (TypeError, ValueError):
-        raise InvalidInput(f"cursor must be a page's next_cursor, not {cursor!r:.60}.") from None
+        raise bad_cursor(cursor) from None
     return key, owner

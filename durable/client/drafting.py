@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from durable.client.publishing import Publisher, Startable, Version, check_heading, check_key
+from durable.client.arguments import check_key
+from durable.client.publishing import Publisher, Startable, Version, check_heading
 from durable.errors import (
     DefinitionConflict,
     Finding,

@@ -1,33 +1,31 @@
 """Dry runs of stored definitions."""
 
 import asyncio
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
-
-import anyio.to_thread
 
 from durable.client.publishing import Publisher
 from durable.errors import UnknownDefinition
+from durable.payloads import Json
 from durable.rehearsal.calls import Request
 from durable.rehearsal.library import Source
 from durable.rehearsal.scenario import Given
 from durable.steps.results import DurationLike
 from durable.store import definitions
 
-T = TypeVar("T")
 
-
-async def walk_stored(
-    call: Callable[[Request], T],
+def request(
     publisher: Publisher,
-    known: dict[str, Source],
-    source: Source,
+    content: tuple[dict[str, Json], str | None],
+    draft_of: str | None,
     input: object,
     timeout: DurationLike,
     given: Given,
-) -> T:
-    """Make the call on a thread. A child that is not `known` is the one the owner would start."""
+) -> Request:
+    """Prepare to walk a graph and its subject type on a thread, which reads through this loop.
+
+    A child is the version that the owner would start. A draft that starts its own key gets itself,
+    as it would once published.
+    """
+    source = Source(*content)
     loop, db, owner = asyncio.get_running_loop(), publisher.session.db, publisher.owner
 
     async def load(key: str) -> Source:
@@ -38,7 +36,8 @@ async def walk_stored(
         return Source(graph, subject_type)
 
     def lookup(key: str) -> Source:
-        return known.get(key) or asyncio.run_coroutine_threadsafe(load(key), loop).result()
+        if key == draft_of:
+            return source
+        return asyncio.run_coroutine_threadsafe(load(key), loop).result()
 
-    request = Request(source, input, publisher.app, lookup, timeout, given, owner or None)
-    return await anyio.to_thread.run_sync(partial(call, request), abandon_on_cancel=True)
+    return Request(source, input, publisher.app, lookup, timeout, given, owner or None)

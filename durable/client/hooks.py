@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from durable import limits, payloads
+from durable.client.arguments import check_key
 from durable.client.session import Session
 from durable.errors import InvalidInput, LimitExceeded, UnknownHook
 from durable.runtime.triggers.arming import new_hook_id, new_hook_secret
@@ -22,7 +23,7 @@ class Webhooks:
 
     async def get(self, key: str) -> Hook:
         """Return a definition's address and secret, or raise `UnknownHook`."""
-        payloads.check_name(key, "The definition's key")
+        check_key(key)
         return _found(await hooks.get(await self._session.ready(), self._owner, key), key)
 
     async def rotate_id(self, key: str) -> Hook:
@@ -54,7 +55,7 @@ class Webhooks:
         return await receiver.receive(Request(id, body, lowered))
 
     async def _change(self, key: str, id: str | None = None, secret: str | None = None) -> Hook:
-        payloads.check_name(key, "The definition's key")
+        check_key(key)
         db = await self._session.ready()
         return _found(await hooks.change(db, self._owner, key, id=id, secret=secret), key)
 

@@ -1,7 +1,6 @@
 """The handle of one instance."""
 
 from typing import Any, TypeVar, overload
-from uuid import UUID
 
 from pydantic import ValidationError
 
@@ -297,11 +296,3 @@ class Instance:
         if stored is None:
             raise unknown_instance(self.id)
         return await self._session.programs.get(stored.version_id), stored
-
-
-def check_instance_id(instance_id: object) -> str:
-    """Return an id in its usual spelling, or raise `UnknownInstance` if it cannot be one."""
-    try:
-        return str(UUID(str(instance_id).strip()))
-    except ValueError:
-        raise unknown_instance(instance_id) from None

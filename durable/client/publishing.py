@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from durable import payloads
+from durable.client.arguments import check_key
 from durable.client.session import Session
 from durable.client.validating import validate
 from durable.errors import Finding, InvalidGraph, InvalidInput
@@ -108,11 +109,6 @@ class Publisher:
         """Refuse text from an owner. It would be read as a path, and it may be a tenant's JSON."""
         if self.owner and isinstance(source, str):
             raise InvalidInput("This takes a dict or a pathlib.Path, not text.")
-
-
-def check_key(key: object) -> str:
-    """Return a definition's key, or raise `InvalidInput`."""
-    return payloads.check_name(key, "The definition's key")
 
 
 def check_heading(

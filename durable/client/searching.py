@@ -1,98 +1,87 @@
-"""Searching instances, a page at a time."""
+"""Searching instances: the filters, and the rules for combining them."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
-from typing import TypeVar
-from uuid import UUID
+from typing import TypedDict
 
 from durable import payloads
-from durable.client.arguments import check_instant
+from durable.client.arguments import (
+    SubjectLike,
+    check_instance_id,
+    check_instant,
+    check_number,
+    check_subject,
+)
+from durable.client.paging import Page, check_cursor, check_limit, page_of
 from durable.errors import InvalidInput, did_you_mean
-from durable.machine.records import Status, Subject
+from durable.machine.records import Status
 from durable.store import searches
 from durable.store.database import Database
 from durable.store.instances import InstanceSummary
 from durable.store.searches import Search
 
-MOST_IN_A_PAGE = 1_000
 
-T = TypeVar("T")
+class Filters(TypedDict, total=False):
+    """The filters of `Client.instances`."""
 
-
-class Page(list[T]):
-    """A list of results. Pass `next_cursor` as `cursor` for more; it is None on the last page."""
-
-    def __init__(self, items: Iterable[T], next_cursor: str | None) -> None:
-        super().__init__(items)
-        self.next_cursor = next_cursor
-
-
-def check_limit(limit: int) -> None:
-    """Refuse a page size that is out of range."""
-    if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
-        raise InvalidInput(f"limit must be from 1 to {MOST_IN_A_PAGE:,}, not {limit!r}.")
+    definition: str | None
+    status: str | None
+    subject: SubjectLike | None
+    parent: str | None
+    failure_code: str | None
+    since: datetime | None
+    until: datetime | None
+    idempotency_key: str | None
+    version: int | None
+    node: str | None
+    matching: str | None
 
 
-def check_cursor(cursor: str | None) -> str | None:
-    """Return the id that a page of things in the order of their ids goes on from."""
-    try:
-        return None if cursor is None else str(UUID(str(cursor)))
-    except ValueError:
-        raise InvalidInput(f"cursor must be a page's next_cursor, not {cursor!r:.60}.") from None
-
-
-async def search(
-    db: Database,
-    *,
-    definition: str | None,
-    status: str | None,
-    owner: str,
-    subject: Subject | None,
-    parent_id: str | None,
-    failure_code: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    limit: int,
-    cursor: str | None,
-    idempotency_key: str | None = None,
-    version: int | None = None,
-    node: str | None = None,
-    matching: str | None = None,
-    only_live: bool = False,
-) -> Page[InstanceSummary]:
-    """Check the filters and fetch one page."""
-    if status is not None and status not in list(Status):
-        raise InvalidInput(
-            f"status is one of {', '.join(Status)}, not {status!r}."
-            + did_you_mean(str(status), Status)
-        )
-    check_limit(limit)
-    for name, instant in (("since", since), ("until", until)):
-        if instant is not None:
-            check_instant(instant, name)
-    if version is not None and (type(version) is not int or not 0 < version < 2**31):
-        raise InvalidInput(f"version must be a whole number from 1, not {version!r:.60}.")
-    if version and definition is None:
-        raise InvalidInput("A version's number belongs to one definition, so give that too.")
-    if node is not None and status == Status.COMPLETED:
-        raise InvalidInput("node finds live, failed and cancelled instances, not completed ones.")
-
-    by = Search(
-        definition=payloads.check_id(definition, "definition"),
-        status=None if status is None else Status(status),
-        failure_code=payloads.check_id(failure_code, "failure_code"),
-        since=since,
-        until=until,
-        subject=subject,
+def check_filters(owner: str, filters: Filters) -> Search:
+    """Return the search among an owner's instances, or with "" everyone's."""
+    known = Filters.__annotations__
+    for name in filters.keys() - known.keys():
+        hint = did_you_mean(name, known) or f" The filters are {', '.join(known)}."
+        raise InvalidInput(f'"{name:.60}" is not a filter.{hint}')
+    status, version, parent = filters.get("status"), filters.get("version"), filters.get("parent")
+    since, until = filters.get("since"), filters.get("until")
+    search = Search(
         owner=owner,
-        parent_id=parent_id,
-        before_id=check_cursor(cursor),
-        most=limit + 1,
-        start_key=payloads.check_id(idempotency_key, "idempotency_key"),
-        version=version,
-        node=payloads.check_id(node, "node"),
-        matching=payloads.check_id(matching, "matching"),
-        only_live=only_live,
+        definition=payloads.check_id(filters.get("definition"), "definition"),
+        version=None if version is None else check_number(version, "version"),
+        status=None if status is None else check_status(status),
+        node=payloads.check_id(filters.get("node"), "node"),
+        failure_code=payloads.check_id(filters.get("failure_code"), "failure_code"),
+        subject=check_subject(filters.get("subject")),
+        parent_id=None if parent is None else check_instance_id(parent),
+        start_key=payloads.check_id(filters.get("idempotency_key"), "idempotency_key"),
+        matching=payloads.check_id(filters.get("matching"), "matching"),
+        since=None if since is None else check_instant(since, "since"),
+        until=None if until is None else check_instant(until, "until"),
+        before_id=None,
+        most=0,
     )
-    found = await searches.search(db, by)
-    return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
+    if search.version and search.definition is None:
+        raise InvalidInput("A version's number belongs to one definition, so give that too.")
+    if search.node and search.status is Status.COMPLETED:
+        raise InvalidInput("node finds live, failed and cancelled instances, not completed ones.")
+    return search
+
+
+def check_status(status: str) -> Status:
+    """Check the name of an instance's status."""
+    if status not in list(Status):
+        hint = did_you_mean(str(status), Status)
+        raise InvalidInput(f"status is one of {', '.join(Status)}, not {status!r:.60}.{hint}")
+    return Status(status)
+
+
+async def fetch_page(
+    db: Database, search: Search, limit: int, cursor: str | None
+) -> Page[InstanceSummary]:
+    """Fetch one page of what a search finds."""
+    check_limit(limit)
+    found = await searches.search(
+        db, replace(search, before_id=check_cursor(cursor), most=limit + 1)
+    )
+    return page_of(found, limit, lambda last: last.id)

@@ -6,8 +6,9 @@ from types import EllipsisType
 
 from durable.client.description import Description
 from durable.client.instance import Instance
-from durable.errors import InvalidInput, did_you_mean
-from durable.machine.records import Phase, Status
+from durable.client.searching import check_status
+from durable.errors import InvalidInput
+from durable.machine.records import Phase
 from durable.machine.step_runs import StepRun
 
 __tracebackhide__ = True
@@ -39,9 +40,7 @@ async def assert_status(
     instance: Instance, status: str, node: str | None, code: str | None
 ) -> None:
     """Raise `AssertionError` unless the instance has this status, and any node or code given."""
-    if status not in list(Status):
-        hint = did_you_mean(str(status), Status)
-        raise InvalidInput(f"status is one of {', '.join(Status)}; not {status!r}.{hint}")
+    check_status(status)
     found = await instance.describe()
     found_code = found.failure.code if found.failure else None
     if found.status != status or node not in (None, found.node) or code not in (None, found_code):

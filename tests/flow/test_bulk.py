@@ -1,10 +1,10 @@
-import inspect
 from datetime import timedelta
 
 import pytest
 
 from durable import BulkResult, InvalidInput, UnknownDefinition, UnknownVersion
 from durable.client import bulk
+from durable.client.searching import Filters
 from tests.support.dumps import until_settled
 from tests.support.graphs import chain, ref
 from tests.support.travel import book, hear, undoable
@@ -83,7 +83,7 @@ async def test_an_owners_own_definition_is_not_moved_by_the_applications_numbers
 
 
 async def test_every_filter_of_a_search_narrows_a_call(client):
-    names = inspect.signature(client.instances).parameters.keys() - {"limit", "cursor"}
+    names = Filters.__annotations__
     await client.publish("flow", HEARS)
     instance = await client.start("flow")
     now, hour = (await instance.describe()).started_at, timedelta(hours=1)

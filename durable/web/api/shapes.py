@@ -7,7 +7,7 @@ from fastapi import Depends, Header, Path, Query
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from durable.client.client import Client
-from durable.client.searching import MOST_IN_A_PAGE, Page
+from durable.client.paging import MOST_IN_A_PAGE, Page
 from durable.errors import InvalidInput
 from durable.payloads import Json
 from durable.web.access import ConfinedClient

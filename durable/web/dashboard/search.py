@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from fastapi import Response
 
-from durable.client.bulk import Filters
+from durable.client.searching import Filters
 from durable.errors import InvalidInput
 from durable.machine.records import Status
 from durable.web.dashboard.pages import CurrentPage, number_field, page_router

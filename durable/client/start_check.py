@@ -11,7 +11,7 @@ from durable.runtime.programs import Compiled
 from durable.store import definitions
 
 
-async def rehearse(
+async def check_start(
     client: Client,
     key: str,
     graph: dict[str, Json],

@@ -1,0 +1,42 @@
+"""Long lists, a page at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from durable.client.arguments import as_uuid
+from durable.errors import InvalidInput
+
+MOST_IN_A_PAGE = 1_000
+
+T = TypeVar("T")
+
+
+class Page(list[T]):
+    """A list of results. Pass `next_cursor` as `cursor` for more; it is None on the last page."""
+
+    def __init__(self, items: Iterable[T], next_cursor: str | None) -> None:
+        super().__init__(items)
+        self.next_cursor = next_cursor
+
+
+def page_of(found: Sequence[T], limit: int, cursor_of: Callable[[T], str]) -> Page[T]:
+    """Make a page of up to `limit + 1` results. The extra one only shows that there are more."""
+    return Page(found[:limit], cursor_of(found[limit - 1]) if len(found) > limit else None)
+
+
+def check_limit(limit: int) -> None:
+    """Refuse a page size that is out of range."""
+    if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
+        raise InvalidInput(f"limit must be from 1 to {MOST_IN_A_PAGE:,}, not {limit!r}.")
+
+
+def check_cursor(cursor: str | None) -> str | None:
+    """Return the id that a page of things in the order of their ids goes on from."""
+    if cursor is not None and not as_uuid(cursor):
+        raise bad_cursor(cursor)
+    return as_uuid(cursor)
+
+
+def bad_cursor(cursor: object) -> InvalidInput:
+    """Return the error for a cursor that no page gave."""
+    return InvalidInput(f"cursor must be a page's next_cursor, not {cursor!r:.60}.")
