@@ -77,13 +77,13 @@ from .rehearsal.results import DryStep as DryStep
 from .rehearsal.results import EdgeName as EdgeName
 from .rehearsal.results import Exploration as Exploration
 from .rehearsal.results import Fault as Fault
-from .runtime.interventions import Upgrade as Upgrade
-from .runtime.pruning import Pruned as Pruned
+from .runtime.operations.interventions import Upgrade as Upgrade
+from .runtime.operations.pruning import Pruned as Pruned
 from .runtime.telemetry.logs import add_log_fields as add_log_fields
 from .runtime.triggers.webhooks import HookReceipt as HookReceipt
-from .steps.announcements import LifecycleEvent as LifecycleEvent
 from .steps.app import App as App
 from .steps.context import Context as Context
+from .steps.listeners import LifecycleEvent as LifecycleEvent
 from .steps.notifications import Notification as Notification
 from .steps.quotas import Rate as Rate
 from .steps.results import Done as Done
@@ -97,6 +97,7 @@ from .store.approval_requests import ApprovalStatus as ApprovalStatus
 from .store.approval_requests import AuditAction as AuditAction
 from .store.approval_requests import AuditEntry as AuditEntry
 from .store.approval_requests import Decision as Decision
+from .store.codec import Codec as Codec
 from .store.definitions import DefinitionSummary as DefinitionSummary
 from .store.instances import InstanceSummary as InstanceSummary
 from .store.overview import Bucket as Bucket
@@ -104,7 +105,6 @@ from .store.overview import Cause as Cause
 from .store.overview import Lane as Lane
 from .store.overview import LiveCounts as LiveCounts
 from .store.overview import WorkerSummary as WorkerSummary
-from .store.sealing import Codec as Codec
 from .store.triggers.hooks import Hook as Hook
 from .store.triggers.schedules import Schedule as Schedule
 from .store.versions import NodeCounts as NodeCounts

@@ -11,7 +11,7 @@ from durable.cli.filters import ANYWHERE, Where
 from durable.client.bulk import BulkResult
 from durable.client.instance import Instance
 from durable.errors import InstanceEnded, InvalidInput
-from durable.runtime.interventions import Upgrade
+from durable.runtime.operations.interventions import Upgrade
 
 IdOrFilters = Annotated[str | None, Parameter(help="An instance's id. Or else give filters.")]
 

@@ -11,7 +11,7 @@ from durable.client.paging import Page, check_cursor, check_limit, page_of
 from durable.client.results import unknown_instance
 from durable.client.session import Session
 from durable.errors import InvalidInput, LimitExceeded
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 from durable.steps import approving
 from durable.steps.approving import LockedRequest, unknown_approval
 from durable.store import approvals, instances

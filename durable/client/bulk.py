@@ -27,7 +27,7 @@ from durable.errors import (
 from durable.graph.reading import GraphLike
 from durable.machine import exports
 from durable.machine.records import Status
-from durable.runtime.interventions import Upgrade
+from durable.runtime.operations.interventions import Upgrade
 from durable.store import definitions, queue
 from durable.store.hints import Hint
 from durable.store.instances import InstanceSummary

@@ -28,8 +28,8 @@ from durable.client.session import Session
 from durable.errors import ConfigurationError, InvalidInput, NotAllowed
 from durable.graph.durations import to_seconds
 from durable.graph.reading import GraphLike
-from durable.runtime import tracing
 from durable.runtime.hosting import Hosted
+from durable.runtime.telemetry import tracing
 from durable.steps.annotations import adapter_for
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike

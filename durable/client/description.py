@@ -8,8 +8,8 @@ from durable.machine.interpreter import Interpreter
 from durable.machine.records import Failure, SignalKind, Status, Subject
 from durable.machine.state import Stage, State
 from durable.payloads import Json
-from durable.runtime import tracing
 from durable.runtime.programs import Compiled
+from durable.runtime.telemetry import tracing
 from durable.steps.builtin import BUILT_IN
 from durable.steps.subjects import subject_lane
 from durable.store import fans

@@ -9,7 +9,7 @@ from durable.client.ailments import AILMENTS, Ailment
 from durable.errors import SchemaMismatch
 from durable.graph.durations import to_seconds
 from durable.graph.wording import show, span
-from durable.store import instances, schema, server, symptoms
+from durable.store import instances, schema, server_symptoms, symptoms
 from durable.store.database import Database
 from durable.store.symptoms import Symptom
 
@@ -87,13 +87,13 @@ def _diagnosis(ailment: Ailment, symptom: Symptom) -> Diagnosis:
 
 
 async def _of_server(db: Database, patience: timedelta) -> AsyncIterator[Diagnosis]:
-    for name in await server.settings_off(db):
+    for name in await server_symptoms.settings_off(db):
         yield Diagnosis(
             f"{name}_off",
             f"{name} is off, so a crash of PostgreSQL can lose starts and run steps again.",
             f"Set {name} = on in postgresql.conf, or wherever else it was turned off.",
         )
-    for it in await server.old_transactions(db, patience):
+    for it in await server_symptoms.old_transactions(db, patience):
         age = span(it.age) if it.age else f"{it.transactions_behind:,} transactions"
         yield Diagnosis(
             "vacuum_blocked",
@@ -102,14 +102,14 @@ async def _of_server(db: Database, patience: timedelta) -> AsyncIterator[Diagnos
             f"Have it commit, or end it with SELECT pg_terminate_backend({it.pid}). "
             "idle_in_transaction_session_timeout ends such sessions by itself.",
         )
-    for name, user, waited in await server.old_prepared(db, patience):
+    for name, user, waited in await server_symptoms.old_prepared(db, patience):
         yield Diagnosis(
             "vacuum_blocked",
             f"The transaction {show(name)} (user {show(user)}) was prepared {span(waited)} ago. "
             + _BLOATS,
             "Finish it with COMMIT PREPARED or ROLLBACK PREPARED.",
         )
-    for name, pid, behind in await server.lagging_slots(db):
+    for name, pid, behind in await server_symptoms.lagging_slots(db):
         reader = f"read by process {pid}" if pid else "which nobody reads"
         yield Diagnosis(
             "vacuum_blocked",

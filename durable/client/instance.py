@@ -29,9 +29,9 @@ from durable.machine.records import Status
 from durable.machine.replay import fold
 from durable.machine.step_runs import StepRun, step_runs
 from durable.payloads import Json
-from durable.runtime import tracing
-from durable.runtime.interventions import Upgrade
+from durable.runtime.operations.interventions import Upgrade
 from durable.runtime.programs import Compiled
+from durable.runtime.telemetry import tracing
 from durable.steps.annotations import adapter_for, explain
 from durable.steps.results import DurationLike
 from durable.store import events, histories, instances, queue

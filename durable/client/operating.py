@@ -12,9 +12,9 @@ from durable.client.searching import Filters, check_filters, fetch_page
 from durable.client.session import Session
 from durable.errors import NotAllowed
 from durable.graph.reading import GraphLike
-from durable.runtime import pruning
-from durable.runtime.pruning import Pruned
-from durable.runtime.retention import AgesLike, check_ages
+from durable.runtime.operations import pruning
+from durable.runtime.operations.pruning import Pruned
+from durable.runtime.operations.retention import AgesLike, check_ages
 from durable.steps.results import DurationLike
 from durable.store.instances import InstanceSummary
 from durable.store.triggers.schedules import Schedule, armed

@@ -6,7 +6,7 @@ from durable.client.arguments import check_owner
 from durable.client.session import Session
 from durable.errors import NotAllowed
 from durable.payloads import Json
-from durable.runtime import erasing
+from durable.runtime.operations import erasing
 from durable.store import exporting, owners
 from durable.store.hints import Hint
 

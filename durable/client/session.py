@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from durable.client.results import Results
 from durable.errors import ConfigurationError
-from durable.runtime.forking import Forker
 from durable.runtime.hosting import Hosted
-from durable.runtime.interventions import Interventions
+from durable.runtime.operations.forking import Forker
+from durable.runtime.operations.interventions import Interventions
 from durable.runtime.programs import Programs
 from durable.runtime.starting import Starter
 from durable.steps.app import App

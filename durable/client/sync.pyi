@@ -26,9 +26,9 @@ from durable.machine.step_runs import StepRun
 from durable.payloads import Json
 from durable.rehearsal.results import DryRun, Exploration
 from durable.rehearsal.scenario import Given
-from durable.runtime.interventions import Upgrade
-from durable.runtime.pruning import Pruned
-from durable.runtime.retention import AgesLike
+from durable.runtime.operations.interventions import Upgrade
+from durable.runtime.operations.pruning import Pruned
+from durable.runtime.operations.retention import AgesLike
 from durable.runtime.triggers.webhooks import HookReceipt
 from durable.steps.app import App
 from durable.steps.results import Correlation, DurationLike

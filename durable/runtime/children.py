@@ -14,8 +14,8 @@ from durable.machine import events
 from durable.machine.broods import Brood
 from durable.machine.fans import Fan, Word
 from durable.machine.records import Origin, Subject
-from durable.runtime import tracing
 from durable.runtime.outages import persist
+from durable.runtime.telemetry import tracing
 from durable.steps.results import Fail
 from durable.store import fans, starts
 from durable.store.database import Connection

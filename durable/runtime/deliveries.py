@@ -11,7 +11,7 @@ from opentelemetry.trace import SpanKind
 from standardwebhooks import Webhook
 
 from durable.errors import DurableError
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.spans import Attributes, enclosing
 from durable.steps.endpoints import Endpoint
 from durable.store.outbox import Message

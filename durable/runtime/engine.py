@@ -22,9 +22,9 @@ from durable.runtime.clock import DatabaseClock
 from durable.runtime.committer import Committer
 from durable.runtime.couriers import couriers
 from durable.runtime.heartbeat import Blocker, Heartbeat
-from durable.runtime.interventions import Interventions
 from durable.runtime.isolation import Gate
 from durable.runtime.lookout import Lookout
+from durable.runtime.operations.interventions import Interventions
 from durable.runtime.outbox import Outbox
 from durable.runtime.programs import Programs
 from durable.runtime.rationing import Ration, claim_within_limits

@@ -8,8 +8,8 @@ from durable.machine import events
 from durable.machine.records import Phase, Subject
 from durable.machine.state import State
 from durable.payloads import Json
-from durable.steps.announcements import LifecycleEvent, Occasion
 from durable.steps.callbacks import call_host
+from durable.steps.listeners import LifecycleEvent, Occasion
 from durable.store.outbox import Message, Notice, lifecycle_notice
 
 

@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from durable import payloads
 from durable.graph.retries import policy_in_force
-from durable.runtime import tracing
 from durable.runtime.jitter import jitter
 from durable.runtime.outages import persist
 from durable.runtime.service import POLL_SECONDS, Service
+from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.logs import Private, working_on
 from durable.store import outbox
 from durable.store.database import Database

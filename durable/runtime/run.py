@@ -12,11 +12,12 @@ from durable.machine.commands import Execute, Finish, Read, Refold, Sleep
 from durable.machine.replay import fold
 from durable.machine.state import Stage
 from durable.machine.waking import wake
-from durable.runtime import placing, reading, restarting, tracing
+from durable.runtime import placing, reading, restarting
 from durable.runtime.attempt import Attempt
 from durable.runtime.journal import Journal
 from durable.runtime.outages import persist
 from durable.runtime.programs import Compiled
+from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.observer import Observer
 from durable.steps.step_types import StepType
 from durable.store import histories

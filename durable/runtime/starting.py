@@ -29,9 +29,9 @@ from durable.graph.values import compile_value
 from durable.machine.records import Subject
 from durable.machine.slots import Slot
 from durable.payloads import Json
-from durable.runtime import tracing
 from durable.runtime.facts import FactSource, Lend
 from durable.runtime.programs import Compiled, Programs
+from durable.runtime.telemetry import tracing
 from durable.steps.registry import Registry
 from durable.steps.results import Fail, Retry
 from durable.steps.subjects import Record

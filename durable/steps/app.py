@@ -24,7 +24,7 @@ from durable.steps.step_types import (
     StepOptions,
     StepType,
 )
-from durable.store.sealing import Codec, check_codec
+from durable.store.codec import Codec, check_codec
 
 P = ParamSpec("P")
 R = TypeVar("R")

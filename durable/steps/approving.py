@@ -13,7 +13,7 @@ from durable.graph.failures import FailureCode
 from durable.graph.tally import ApprovalStage, Approver, tally
 from durable.graph.wording import show
 from durable.payloads import Json
-from durable.steps.announcements import Occasion
+from durable.steps.listeners import Occasion
 from durable.steps.results import Fail
 from durable.store import approvals, events, outbox
 from durable.store.approval_requests import ApprovalRequest, ApprovalStatus, AuditAction, AuditEntry

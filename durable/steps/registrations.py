@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from durable.errors import ConfigurationError, did_you_mean
 from durable.graph.calendars import Calendar
-from durable.steps.announcements import Occasion
 from durable.steps.callbacks import Callback
 from durable.steps.endpoints import Endpoint
 from durable.steps.lifecycles import Lifecycle
+from durable.steps.listeners import Occasion
 from durable.steps.registry import Directory, Registry
 from durable.steps.subjects import RecordType, SubjectType
 

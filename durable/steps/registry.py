@@ -16,7 +16,7 @@ from durable.steps.endpoints import Endpoint
 from durable.steps.lifecycles import Lifecycle
 from durable.steps.results import Fail, Retry
 from durable.steps.subjects import Record, RecordType, SubjectType
-from durable.store.sealing import Codec
+from durable.store.codec import Codec
 
 
 @dataclass(frozen=True, slots=True)

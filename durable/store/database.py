@@ -11,8 +11,8 @@ import asyncpg
 
 from durable.errors import ConfigurationError, DatabaseUnavailable, SchemaMismatch
 from durable.store import drivers
+from durable.store.codec import Codec, Sealer
 from durable.store.location import LOCAL, Location
-from durable.store.sealing import Codec, Sealer
 
 if TYPE_CHECKING:
     from asyncpg.pool import PoolConnectionProxy

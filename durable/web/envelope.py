@@ -7,7 +7,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from durable import limits
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 from durable.web.headers import HEADERS
 from durable.web.paths import encoded_path
 from durable.web.problems import Refusal

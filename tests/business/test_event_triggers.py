@@ -6,7 +6,7 @@ from opentelemetry import trace
 from pydantic import BaseModel
 
 from durable import App, Client
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 from durable.runtime.triggers.starts import start_pending
 from durable.runtime.triggers.vetting import HOLD
 from tests.support.graphs import chain, node, ref, triggered

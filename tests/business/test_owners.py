@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from durable import DurableError, NotAllowed, UnknownInstance, limits
-from durable.runtime import erasing
+from durable.runtime.operations import erasing
 from durable.store import owners
 from tests.support.dumps import dump, until_settled
 from tests.support.graphs import START, chain, graph, node, triggered

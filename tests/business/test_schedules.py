@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 import pytest
 from pydantic import BaseModel
 
-from durable.runtime.triggers.slots import fire_slots
+from durable.runtime.triggers.scheduling import fire_slots
 from durable.runtime.triggers.starts import start_pending
 from durable.runtime.triggers.vetting import HOLD
 from tests.support.graphs import chain, node, ref, triggered

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from durable import ConfigurationError, InvalidInput, NotRetryable, Pruned, UnknownInstance
-from durable.runtime import pruning
-from durable.runtime.retention import check_ages
+from durable.runtime.operations import pruning
+from durable.runtime.operations.retention import check_ages
 from durable.store.deleting import delete_instances
 from durable_worker import Worker
 from tests.support.approvals import until_blocked

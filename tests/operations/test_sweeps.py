@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from durable.runtime.expiring import expire_events
-from durable.runtime.pruning import Pruner
+from durable.runtime.operations.pruning import Pruner
 from durable.runtime.sweeps import sweep
 from durable.store import expiry
 from durable.store.database import FIXED_PLANS, Database

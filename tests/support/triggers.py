@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from durable.runtime.service import POLL_SECONDS
-from durable.runtime.triggers.slots import fire_slots
+from durable.runtime.triggers.scheduling import fire_slots
 from durable.runtime.triggers.starts import start_pending
 from durable.store.triggers.due import next_due
 from durable_worker.waking import deliver_events

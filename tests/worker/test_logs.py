@@ -1,7 +1,7 @@
 import json
 import re
 
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 from tests.support.graphs import node
 from tests.support.trial_app import APP
 

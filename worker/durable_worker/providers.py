@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from durable import payloads
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.logs import Private, add_log_fields
 from durable.runtime.telemetry.spans import type_name
 from durable_worker.logs import fields_of

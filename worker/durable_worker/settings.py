@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from durable.errors import ConfigurationError, InvalidInput, did_you_mean
 from durable.graph.durations import to_seconds
-from durable.runtime.retention import Ages, AgesLike, check_ages
+from durable.runtime.operations.retention import Ages, AgesLike, check_ages
 from durable.steps.app import App
 from durable.steps.results import DurationLike
 from durable.steps.step_types import DEFAULT_QUEUE

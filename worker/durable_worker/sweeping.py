@@ -5,8 +5,8 @@ from functools import partial
 
 from durable.runtime.engine import Engine
 from durable.runtime.expiring import expire_events
-from durable.runtime.pruning import Pruner
-from durable.runtime.retention import Ages
+from durable.runtime.operations.pruning import Pruner
+from durable.runtime.operations.retention import Ages
 from durable.runtime.service import Service
 from durable.runtime.sweeps import sweep
 from durable.store.hints import Hint

@@ -4,7 +4,7 @@ from functools import partial
 
 from durable.runtime.engine import Engine
 from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS, Service
-from durable.runtime.triggers.slots import fire_slots
+from durable.runtime.triggers.scheduling import fire_slots
 from durable.runtime.triggers.starts import start_pending
 from durable.store import events, waits
 from durable.store.hints import Hint

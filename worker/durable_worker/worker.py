@@ -9,7 +9,7 @@ from durable.client.client import Client
 from durable.errors import ConfigurationError
 from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
 from durable.runtime.hosting import Hosted
-from durable.runtime.retention import AgesLike
+from durable.runtime.operations.retention import AgesLike
 from durable.runtime.service import Service
 from durable.steps.app import App
 from durable.steps.results import DurationLike

@@ -3,7 +3,7 @@
 import logging
 from contextvars import ContextVar
 
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 
 working_on: ContextVar[tuple[str | None, str | None, int | None, str | None]] = ContextVar(
     "working_on", default=(None, None, None, None)

@@ -13,12 +13,11 @@ from opentelemetry.trace import Tracer
 from durable.machine import events
 from durable.machine.replay import fold
 from durable.machine.state import State
-from durable.runtime import tracing
 from durable.runtime.batching import Batcher
 from durable.runtime.outages import persist
 from durable.runtime.programs import Compiled
 from durable.runtime.service import POLL_SECONDS, Service
-from durable.runtime.telemetry import metrics
+from durable.runtime.telemetry import metrics, tracing
 from durable.runtime.telemetry.metrics import Metrics
 from durable.runtime.telemetry.observer import Observer
 from durable.runtime.telemetry.spans import Spans, nanos

@@ -18,8 +18,8 @@ from durable.graph.failures import FailureCode
 from durable.machine.events import Interruption
 from durable.machine.records import Phase
 from durable.machine.state import State, Work
-from durable.runtime import tracing
 from durable.runtime.reports import failure_code
+from durable.runtime.telemetry import tracing
 from durable.steps.results import Fail, Retry
 
 Attributes: TypeAlias = dict[str, str | int]

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from durable.runtime import tracing
 from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS
+from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.logs import Private
 from durable.runtime.triggers.judging import Judge, Verdict
 from durable.runtime.triggers.vetting import HOLD, Candidate, Vetter

@@ -16,9 +16,9 @@ from durable.graph.triggers import SubjectLookup, WebhookTrigger
 from durable.graph.values import compile_value
 from durable.machine.records import Subject
 from durable.payloads import Json
-from durable.runtime import tracing
 from durable.runtime.facts import FactSource
 from durable.runtime.programs import Compiled, Programs
+from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.logs import Private
 from durable.runtime.triggers.vetting import LOAD_SECONDS, REFUSALS, Candidate, Vetter, cause
 from durable.steps.registry import Registry

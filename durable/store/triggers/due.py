@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from durable.store.database import Database
-from durable.store.triggers.lines import FREE
+from durable.store.triggers.overlap import FREE
 from durable.store.triggers.pending import SETTLED
 from durable.store.triggers.schedules import SERVED
 

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from durable.payloads import Json
-from durable.runtime.interventions import Upgrade
+from durable.runtime.operations.interventions import Upgrade
 from durable.web.access import CurrentCaller
 from durable.web.api.instances import Created, NamedInstance
 from durable.web.api.routing import section

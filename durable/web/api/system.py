@@ -3,7 +3,7 @@
 from durable.client.doctor import Checkup
 from durable.client.overview import Overview
 from durable.payloads import Json
-from durable.runtime.pruning import Pruned
+from durable.runtime.operations.pruning import Pruned
 from durable.steps.app import App
 from durable.web.access import Caller, ConfinedClient, CurrentCaller
 from durable.web.api.routing import section

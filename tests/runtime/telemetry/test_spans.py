@@ -5,7 +5,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from durable import Client, InvalidInput, replay
-from durable.runtime import tracing
+from durable.runtime.telemetry import tracing
 from tests.support.approvals import asks, request_of, users
 from tests.support.graphs import START, chain, fan_out, graph, node, ref, triggered
 from tests.support.receiver import Receiver

@@ -7,7 +7,7 @@ from durable.store import events, starts
 from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
 from durable.store.starts import Start, Terms
-from durable.store.triggers import due, lines, pending, schedules
+from durable.store.triggers import due, overlap, pending, schedules
 from tests.store.test_plans import ROWS_READ
 
 FILL = """
@@ -42,9 +42,9 @@ async def every_statement(store):
     for position in positions:
         position.chosen, position.in_line = [(position.now, "")], True
     await schedules.save(store, positions)
-    await lines.busy(store, 7, [""])
-    await lines.tidy(store, [7])
-    released = await lines.release(store, 10)
+    await overlap.busy(store, 7, [""])
+    await overlap.tidy(store, [7])
+    released = await overlap.release(store, 10)
     return sent.triggering, len(taken), len(routes["sent", "7"]), len(positions), released > 0
 
 

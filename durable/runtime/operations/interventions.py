@@ -14,7 +14,7 @@ from durable.machine import events
 from durable.machine.fans import FanStage
 from durable.machine.records import Failure
 from durable.machine.state import Stage
-from durable.runtime.amending import Amendment
+from durable.runtime.operations.amending import Amendment
 from durable.runtime.programs import Programs
 from durable.steps import approving
 from durable.store import fans, histories, instances, queue, telemetry, trees

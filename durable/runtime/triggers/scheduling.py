@@ -25,7 +25,7 @@ from durable.runtime.triggers.vetting import (
     cause,
 )
 from durable.store.hints import Hint
-from durable.store.triggers import due, lines, schedules
+from durable.store.triggers import due, overlap, schedules
 from durable.store.triggers.schedules import Position
 
 if TYPE_CHECKING:
@@ -55,8 +55,8 @@ async def fire_slots(engine: "Engine") -> float:
     if positions:
         await schedules.save(db, positions)
         between = (p for p in positions if p.in_line and p.scanned is None)
-        await lines.tidy(db, [position.definition_id for position in between])
-    released = await lines.release(db, 2 * _STARTS)
+        await overlap.tidy(db, [position.definition_id for position in between])
+    released = await overlap.release(db, 2 * _STARTS)
     if released or any(position.chosen for position in positions):
         engine.hint(Hint.TRIGGERS)
     return 0 if positions or released else LOCKED_SECONDS
@@ -127,7 +127,7 @@ class _Turn:
         keys = await self._next_keys()
         busy: set[str] = set()
         if keys and self._trigger.overlap == "skip":
-            busy = await lines.busy(engine.db, at.definition_id, keys)
+            busy = await overlap.busy(engine.db, at.definition_id, keys)
             busy.update(key for _, key in at.chosen)
         vetter = Vetter(engine.db, engine.app.registry, engine.once_db.connection)
         deadline = monotonic() + TURN_SECONDS

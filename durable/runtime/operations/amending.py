@@ -9,7 +9,7 @@ from durable.machine.replay import fold
 from durable.machine.state import Stage, State, encode_state
 from durable.runtime import listeners, placing
 from durable.runtime.programs import Compiled, Programs
-from durable.steps.announcements import Occasion
+from durable.steps.listeners import Occasion
 from durable.store import commits, instances, outbox
 from durable.store.commits import Commit, Move
 from durable.store.database import Connection, Database

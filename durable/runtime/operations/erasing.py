@@ -11,7 +11,7 @@ from time import monotonic
 import asyncpg
 
 from durable.errors import DurableError
-from durable.runtime.interventions import Interventions
+from durable.runtime.operations.interventions import Interventions
 from durable.runtime.programs import Programs
 from durable.runtime.triggers.arming import rearm
 from durable.store import deleting, owners

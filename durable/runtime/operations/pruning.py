@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias
 
-from durable.runtime.retention import OUTCOMES, Ages
+from durable.runtime.operations.retention import OUTCOMES, Ages
 from durable.runtime.sweeps import Stretch
 from durable.store import queue, trees
 from durable.store.database import Database

@@ -11,12 +11,12 @@ from durable.machine.records import Phase
 from durable.machine.replay import moves
 from durable.machine.slots import Slot
 from durable.machine.state import State
-from durable.runtime import tracing
 from durable.runtime.facts import FactSource
 from durable.runtime.programs import Compiled, Programs
 from durable.runtime.starting import slot_for
-from durable.steps.announcements import Occasion
+from durable.runtime.telemetry import tracing
 from durable.steps.context import visit_scope
+from durable.steps.listeners import Occasion
 from durable.steps.registry import Registry
 from durable.steps.results import Fail, Retry
 from durable.store import forks, outbox, queue
