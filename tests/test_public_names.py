@@ -36,4 +36,4 @@ def test_a_worker_loads_no_package_for_sending_until_an_app_needs_it():
 def test_a_plain_client_loads_neither_the_engine_nor_dry_runs():
     program = "import sys; from durable import App, Client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert {"durable.runtime.engine", "durable.rehearsal.calls"} & set(loaded) == set()
+    assert {"durable.runtime.engine", "durable.dry_runs.calls"} & set(loaded) == set()

@@ -13,13 +13,8 @@ from cyclopts import Parameter
 
 from durable.cli import terminal, timeline
 from durable.cli.arguments import AppName, AsJson, JsonText, read_app, read_json
-from durable.errors import InvalidInput
-from durable.graph.templates import read_template
-from durable.graph.wording import span
-from durable.machine.records import Phase
-from durable.payloads import Json
-from durable.rehearsal import calls, limiting
-from durable.rehearsal.results import (
+from durable.dry_runs import calls, limiting
+from durable.dry_runs.results import (
     Basis,
     DryInstance,
     DryRun,
@@ -28,6 +23,11 @@ from durable.rehearsal.results import (
     Exploration,
     Fault,
 )
+from durable.errors import InvalidInput
+from durable.graph.templates import read_template
+from durable.graph.wording import span
+from durable.machine.records import Phase
+from durable.payloads import Json
 
 _MOST_ROWS = 120
 _MOST_NODES = 40

@@ -9,12 +9,12 @@ import anyio.to_thread
 from durable.client import folder_sync
 from durable.client.drafting import Draft, Drafting
 from durable.client.paging import Page, bad_cursor, check_limit, page_of
+from durable.dry_runs.limiting import SECONDS
 from durable.errors import InvalidInput, UnknownVersion
 from durable.graph.diff import Diff, diff_graphs
 from durable.graph.reading import GraphLike
 from durable.graph.templates import Heading, read_template, write_template
 from durable.payloads import Json
-from durable.rehearsal.limiting import SECONDS
 from durable.runtime.triggers.arming import rearm
 from durable.steps.results import DurationLike
 from durable.store import definitions, drafts, versions
@@ -22,9 +22,9 @@ from durable.store.definitions import DefinitionStatus, DefinitionSummary, Store
 from durable.store.versions import NodeCounts, VersionSummary
 
 if TYPE_CHECKING:
-    from durable.rehearsal.calls import Request
-    from durable.rehearsal.results import DryRun, Exploration
-    from durable.rehearsal.scenario import Given
+    from durable.dry_runs.calls import Request
+    from durable.dry_runs.results import DryRun, Exploration
+    from durable.dry_runs.scenario import Given
 
 VersionName: TypeAlias = int | Literal["draft"]
 Side: TypeAlias = "VersionName | GraphLike"

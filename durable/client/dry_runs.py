@@ -3,11 +3,11 @@
 import asyncio
 
 from durable.client.publishing import Publisher
+from durable.dry_runs.calls import Request
+from durable.dry_runs.library import Source
+from durable.dry_runs.scenario import Given
 from durable.errors import UnknownDefinition
 from durable.payloads import Json
-from durable.rehearsal.calls import Request
-from durable.rehearsal.library import Source
-from durable.rehearsal.scenario import Given
 from durable.steps.results import DurationLike
 from durable.store import definitions
 

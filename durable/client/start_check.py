@@ -4,7 +4,7 @@ from durable import payloads
 from durable.client.arguments import SubjectLike, check_subject, check_terms
 from durable.client.client import Client
 from durable.errors import InvalidInput
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.machine.program import compile_graph
 from durable.payloads import Json
 from durable.runtime.programs import Compiled

@@ -18,14 +18,14 @@ from durable.client.paging import Page
 from durable.client.publishing import Version
 from durable.client.searching import Filters
 from durable.client.timeline import Timeline
+from durable.dry_runs.results import DryRun, Exploration
+from durable.dry_runs.scenario import Given
 from durable.errors import Finding
 from durable.graph.diff import Diff
 from durable.graph.reading import GraphLike
 from durable.machine.events import Event
 from durable.machine.step_runs import StepRun
 from durable.payloads import Json
-from durable.rehearsal.results import DryRun, Exploration
-from durable.rehearsal.scenario import Given
 from durable.runtime.operations.interventions import Upgrade
 from durable.runtime.operations.pruning import Pruned
 from durable.runtime.operations.retention import AgesLike

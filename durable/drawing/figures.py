@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 from durable.drawing.captions import caption
 from durable.errors import InvalidGraph
 from durable.graph.builtins.fans import children_of
-from durable.graph.model import Edge, GraphSpec, Node, salvage
+from durable.graph.model import Edge, GraphSpec, Node
+from durable.graph.parsing import salvage
 from durable.graph.reading import GraphLike, naming, read_graph
 from durable.graph.report import Report
 from durable.payloads import Json

@@ -12,7 +12,7 @@ from itertools import pairwise
 from durable.drawing.columns import Grid, arrange
 from durable.drawing.figures import Arrow, Card, Figure
 from durable.drawing.lettering import fitted, pill_width
-from durable.graph.validation.flow import finishing_order
+from durable.graph.traversal import finishing_order
 
 CARD_WIDTH = 216
 LABEL_HEIGHT = 20

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from durable.graph.builtins.templates import template_of
+from durable.graph.builtins.shorthands import template_of
 from durable.graph.fields import FixedTimeout, Name, Part, as_object
 from durable.graph.retries import RetryPolicy
 from durable.payloads import Json

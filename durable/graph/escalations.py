@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, field_validator
 
-from durable.graph.builtins.templates import template_of
+from durable.graph.builtins.shorthands import template_of
 from durable.graph.fields import Part
 from durable.payloads import Json
 

@@ -1,7 +1,8 @@
 """The graphs that are written inside a `map` or a `parallel`."""
 
 from durable.graph.builtins.fans import children_of
-from durable.graph.model import GraphSpec, Node, Settings, parse_graph
+from durable.graph.model import GraphSpec, Node, Settings
+from durable.graph.parsing import parse_graph
 
 _INHERITED = frozenset({"timezone", "calendar", "retry", "actor", "limits"})
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from durable.errors import InvalidGraph
 from durable.graph.fields import Name, Part
 from durable.graph.flags import flags_in
-from durable.graph.model import parse_graph, read_part
+from durable.graph.parsing import parse_graph, read_part
 from durable.graph.reading import GraphLike, naming, read_file, read_graph
 from durable.graph.report import Report
 from durable.payloads import Json, storable

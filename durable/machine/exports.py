@@ -11,7 +11,7 @@ from durable.errors import InvalidInput, ReplayMismatch
 from durable.graph.reading import GraphLike, naming
 from durable.graph.templates import read_template
 from durable.graph.wording import dotted
-from durable.machine import parting
+from durable.machine import compatibility
 from durable.machine.events import Event
 from durable.machine.program import Program
 from durable.machine.records import Failure, Status
@@ -81,7 +81,7 @@ def check(export: Export, target: Program | None, *, attempting: bool = False) -
                 f"{_glimpse(found)}."
             )
     if target:
-        parting.for_upgrade(replayed.program, target, export.history, attempting=attempting)
+        compatibility.for_upgrade(replayed.program, target, export.history, attempting=attempting)
 
 
 def _glimpse(value: Json) -> str:

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from durable import payloads
 from durable.errors import InvalidGraph, NotRetryable, ReplayMismatch
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.graph.reading import GraphLike, read_graph
 from durable.graph.validation import validate_graph
 from durable.machine.events import Event, Forked, Upgraded, parse_events

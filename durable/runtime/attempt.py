@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import anyio.to_thread
 from opentelemetry import context
 
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.failures import FailureCode
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.machine import events
 from durable.machine.compensating import task_in_hand
 from durable.machine.records import Phase

@@ -11,7 +11,7 @@ from durable.graph.builtins import StartWorkflowConfig, SubjectById
 from durable.graph.failures import FailureCode
 from durable.graph.inputs import compile_inputs
 from durable.machine import events
-from durable.machine.broods import Brood
+from durable.machine.child_steps import Brood
 from durable.machine.fans import Fan, Word
 from durable.machine.records import Origin, Subject
 from durable.runtime.outages import persist

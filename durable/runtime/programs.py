@@ -7,7 +7,7 @@ from functools import cached_property
 
 from durable.errors import ReplayMismatch, UnknownVersion
 from durable.graph.inputs import compile_inputs
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.graph.triggers import Trigger, parse_trigger
 from durable.machine.events import Event
 from durable.machine.program import Program, compile_graph

@@ -129,7 +129,7 @@ class App(Registrations):
 
     def graph_schema(self) -> dict[str, Any]:
         """Return the JSON Schema of this app's graphs, which gives an editor its completions."""
-        from durable.graph.describing.documents import graph_schema
+        from durable.graph.editor_schema.documents import graph_schema
 
         return graph_schema(self.shapes())
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from durable import payloads
+from durable.graph.builtins.catalogue import ACTIONS, BUILT_INS, BuiltIn
 from durable.graph.calendars import BUILT_IN_CALENDAR, WEEKDAYS
-from durable.graph.describing.configs import built_in_config
-from durable.graph.describing.terms import with_terms
+from durable.graph.editor_schema.configs import built_in_config
+from durable.graph.editor_schema.terms import with_terms
 from durable.graph.schemas import Known
 from durable.graph.shapes import StepShape
-from durable.graph.validation.catalogue import ACTIONS, BUILT_INS, BuiltIn
 from durable.payloads import Json
 from durable.steps.registry import Registry
 

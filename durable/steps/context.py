@@ -15,7 +15,7 @@ from durable.graph.builtins import StartWorkflowConfig
 from durable.graph.calendars import UnknownCalendar
 from durable.graph.durations import parse_duration
 from durable.graph.failures import FailureCode
-from durable.machine.broods import Brood
+from durable.machine.child_steps import Brood
 from durable.machine.fans import Fan, Word
 from durable.machine.program import Program
 from durable.machine.records import Phase, Subject

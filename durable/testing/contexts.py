@@ -9,7 +9,7 @@ from durable import payloads
 from durable.client.arguments import SubjectLike, check_subject
 from durable.errors import ConfigurationError
 from durable.graph.instants import parse_instant
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.machine.program import compile_graph
 from durable.machine.state import State, Work
 from durable.payloads import Json

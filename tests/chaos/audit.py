@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from durable import payloads
 from durable.errors import DurableError
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.machine.program import compile_graph
 from durable.machine.replay import fold
 from tests.chaos.shop import DELAY, GRAPHS, ITEMS

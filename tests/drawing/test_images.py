@@ -16,7 +16,7 @@ from durable.drawing.figures import figures_of
 from durable.drawing.layout import CARD_WIDTH, LABEL_HEIGHT, lay_out
 from durable.drawing.lettering import pill_width
 from durable.errors import ConfigurationError, InvalidGraph, InvalidInput
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from tests.support.graphs import START, chain, graph, node, ref
 from tests.support.processes import ROOT
 

@@ -1,7 +1,7 @@
 import pytest
 
 from durable.errors import InvalidGraph
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 
 END = {"id": "done", "type": "end"}
 

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from durable import InvalidGraph, NotRetryable, ReplayMismatch, SignalKind, replay
-from durable.machine import events, inheriting, parting
+from durable.machine import compatibility, events, fork_points
 from durable.machine.records import Listener
 from durable.machine.replay import fold
 from durable.machine.state import decode_state, encode_state
@@ -134,7 +134,7 @@ def test_an_upgrade_anywhere_to_an_equal_graph_changes_neither_state_nor_steps()
     for seed in range(15):
         for driver in wander(random.Random(seed)):
             if driver.state.stage != "ended" and len(driver.history) % 7 == 0:
-                moved = parting.for_upgrade(driver.program, driver.program, driver.history)
+                moved = compatibility.for_upgrade(driver.program, driver.program, driver.history)
                 assert moved.state == driver.state, seed
                 driver.feed(events.Upgraded, 2, 1, TANGLE, driver.state.config)
         assert replay(TANGLE, driver.history) == driver.state, seed
@@ -149,9 +149,9 @@ def test_a_fork_at_any_visit_keeps_exactly_the_steps_before_it():
         for place, run in enumerate(runs):
             if (run.phase, run.attempt) != ("run", 1):
                 continue
-            kept = driver.history[: inheriting.cut(program, driver.history, run.node, run.visit)]
+            kept = driver.history[: fork_points.cut(program, driver.history, run.node, run.visit)]
             history = [*kept, events.Forked(T0, "id-2", "id-1", run.node, run.visit, 1, 1)]
-            state = parting.for_fork(program, program, history).state
+            state = compatibility.for_fork(program, program, history).state
             assert state == replay(TANGLE, history), seed
             assert (state.node, state.visit, state.unread) == (run.node, run.visit, "deadline")
             assert step_runs(program, history) == runs[:place], seed

@@ -5,7 +5,7 @@ import jsonschema_rs
 import pytest
 
 from durable import App, InvalidGraph, validate
-from durable.graph.validation.catalogue import BUILT_INS
+from durable.graph.builtins.catalogue import BUILT_INS
 from examples.orders import shop
 from tests.support.graphs import chain, node, ref
 from tests.support.processes import ROOT

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.graph.retries import Policy
 from durable.machine import events
 from durable.machine.commands import DEADLINE, Read

@@ -17,8 +17,8 @@ from durable.graph.builder.expressions import (
 from durable.graph.builder.flow import Flow
 from durable.graph.builder.formats import Template
 from durable.graph.builder.nodes import Choice, Loop, Node, RetryKeys
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.retries import RetryPolicy
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.payloads import Json
 
 N = TypeVar("N", bound=Node)

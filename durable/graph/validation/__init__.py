@@ -6,7 +6,8 @@ while a missed one still fails its step with a clear message.
 
 from collections.abc import Mapping
 
-from durable.graph.model import GraphSpec, salvage
+from durable.graph.model import GraphSpec
+from durable.graph.parsing import salvage
 from durable.graph.report import Report
 from durable.graph.shapes import HostShape, StepShape
 from durable.graph.validation.compensations import check_compensation

@@ -3,6 +3,7 @@
 from zoneinfo import ZoneInfo
 
 from durable.errors import InvalidInput
+from durable.graph.builtins.sites import Location
 from durable.graph.conditions import Comparison, parse_condition, parse_filter_field
 from durable.graph.instants import as_moment
 from durable.graph.numbers import as_number
@@ -10,7 +11,6 @@ from durable.graph.operators import ORDERING, Collation, check_operand
 from durable.graph.paths import parse_path
 from durable.graph.schemas import Known
 from durable.graph.validation.references import Holes, References
-from durable.graph.validation.sites import Location
 from durable.graph.wording import listed, show
 from durable.payloads import Json
 

@@ -1,7 +1,7 @@
 """A compensation undoes a step with effects, by a step that can run, on outcomes that exist."""
 
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.model import Node
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.validation.configs import Sketch, check_config
 from durable.graph.validation.node_types import check_step_type
 from durable.graph.validation.outcomes import declared_outcomes

@@ -10,17 +10,17 @@ from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
 from durable.graph import unsupported
-from durable.graph.builtins.templates import template_of
-from durable.graph.explaining import expectation, explain
+from durable.graph.builtins.catalogue import BUILT_INS, BuiltIn
+from durable.graph.builtins.shorthands import template_of
+from durable.graph.builtins.sites import Config, Location, Site
 from durable.graph.fields import INVALID_CRON, KEY_RULE
 from durable.graph.paths import MISSING, child
+from durable.graph.pydantic_errors import expectation, explain
 from durable.graph.schemas import Known
 from durable.graph.triggers import trigger_model
-from durable.graph.validation.catalogue import BUILT_INS, BuiltIn
 from durable.graph.validation.comparisons import KIND_NAMES, check_condition
 from durable.graph.validation.references import Holes, References
 from durable.graph.validation.registrations import check_needs, check_role
-from durable.graph.validation.sites import Config, Location, Site
 from durable.graph.wording import show
 from durable.payloads import Json, copy, encode
 

@@ -1,8 +1,8 @@
 """Escalations sit on steps that wait, and their actions can run."""
 
+from durable.graph.builtins.catalogue import ACTIONS, BUILT_INS
 from durable.graph.fields import Part, Span
 from durable.graph.model import Node
-from durable.graph.validation.catalogue import ACTIONS, BUILT_INS
 from durable.graph.validation.configs import Sketch, check_against, check_built_in
 from durable.graph.validation.references import References
 from durable.graph.validation.survey import Survey

@@ -1,7 +1,7 @@
 """Every node has a step type that can run."""
 
-from durable.graph.validation.catalogue import BUILT_INS
-from durable.graph.validation.sites import Location
+from durable.graph.builtins.catalogue import BUILT_INS
+from durable.graph.builtins.sites import Location
 from durable.graph.validation.survey import Survey
 from durable.graph.wording import listed, show
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.model import Node
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.validation.configs import Sketch
 from durable.graph.validation.survey import Survey
 from durable.graph.wording import listed, show

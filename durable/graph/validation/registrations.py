@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection
 
+from durable.graph.builtins.sites import Config, Location
 from durable.graph.validation.references import References
-from durable.graph.validation.sites import Config, Location
 from durable.graph.validation.survey import Survey
 from durable.graph.wording import listed, show
 

@@ -6,16 +6,17 @@ from functools import cached_property
 
 from pydantic import ValidationError
 
+from durable.graph import traversal
+from durable.graph.builtins.catalogue import BUILT_INS, record
 from durable.graph.builtins.fans import children_of
 from durable.graph.calendars import BUILT_IN_CALENDAR
 from durable.graph.inputs import known_input
-from durable.graph.model import Edge, Node, Salvage
+from durable.graph.model import Edge, Node
+from durable.graph.parsing import Salvage
 from durable.graph.report import Report
 from durable.graph.schemas import Known
 from durable.graph.shapes import HostShape, StepShape
 from durable.graph.triggers import ManualTrigger
-from durable.graph.validation import flow
-from durable.graph.validation.catalogue import BUILT_INS, record
 from durable.graph.wording import show
 
 _TEXT = {"type": "string"}
@@ -63,7 +64,9 @@ class Survey:
                 self.outgoing[edge.source].append(edge)
                 if edge.target in nodes:
                     self.links[edge.source].append(edge.target)
-        self.reachable = set(flow.reach([node.id for node in self.triggers], self.links, set()))
+        self.reachable = set(
+            traversal.reach([node.id for node in self.triggers], self.links, set())
+        )
         self._numbers = {name: number for number, name in enumerate(nodes)}
         self._outputs: dict[str, Known] = {}
 
@@ -162,7 +165,7 @@ class Survey:
 
     @cached_property
     def _before(self) -> dict[str, int]:
-        return flow.gather(
+        return traversal.gather(
             {
                 source: [
                     (edge.target, self._bit(source, edge.outcome == "error"))

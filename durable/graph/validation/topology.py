@@ -1,8 +1,8 @@
 """One way in, some way out, nothing stranded, and no cycle that can spin."""
 
+from durable.graph import traversal
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.model import Edge
-from durable.graph.validation import flow
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.validation.survey import Survey
 from durable.graph.wording import listed, show
 
@@ -48,8 +48,8 @@ def _check_reachability(survey: Survey) -> None:
     if len(seen) == len(survey.links):
         return
     # One finding for each stranded stretch, at its head, since one edge there mends all of it.
-    for members in flow.components(survey.links):
-        if stranded := flow.reach(members[:1], survey.links, seen):
+    for members in traversal.components(survey.links):
+        if stranded := traversal.reach(members[:1], survey.links, seen):
             after = f", nor to {listed(stranded[1:])} after it" if stranded[1:] else ""
             message = f"no path leads here from the trigger{after}. Add an edge, or remove it."
             survey.report.add("unreachable_node", stranded[0], [], message)
@@ -60,7 +60,7 @@ def _check_cycles(survey: Survey) -> None:
         source: [edge.target for edge in edges if _can_spin(survey, edge)]
         for source, edges in survey.outgoing.items()
     }
-    for members in flow.components(links):
+    for members in traversal.components(links):
         if len(members) > 1 or members[0] in links[members[0]]:
             message = (
                 f"the cycle through {listed(members)} could spin without end. "

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from durable.graph.builtins import SetFieldConfig
-from durable.graph.explaining import expectation
+from durable.graph.pydantic_errors import expectation
 from durable.graph.validation.comparisons import KIND_NAMES
 from durable.graph.validation.configs import Sketch
 from durable.graph.validation.references import References

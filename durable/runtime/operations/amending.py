@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from durable.errors import ReplayMismatch
-from durable.machine import events, parting
+from durable.machine import compatibility, events
 from durable.machine.replay import fold
 from durable.machine.state import Stage, State, encode_state
 from durable.runtime import listeners, placing
@@ -61,7 +61,7 @@ class Amendment:
         history = [*self._stored.events, *self._new]
         try:
             current.check_same_subject(target)
-            self._interpreter = parting.for_upgrade(
+            self._interpreter = compatibility.for_upgrade(
                 current.program, target.program, history, attempting=self._hold.taken
             )
         except ReplayMismatch as error:

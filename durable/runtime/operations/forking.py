@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from durable.errors import NotForkable, ReplayMismatch
 from durable.graph.failures import EvaluationError
-from durable.machine import events, inheriting, parting
+from durable.machine import compatibility, events, fork_points
 from durable.machine.program import Program
 from durable.machine.records import Phase
 from durable.machine.replay import moves
@@ -47,7 +47,7 @@ class Forker:
             if not original.active:
                 raise NotForkable(f'"{current.definition}" is retired. Activate it first.')
             current.check_same_subject(target)
-            kept = history[: inheriting.cut(current.program, history, node, visit)]
+            kept = history[: fork_points.cut(current.program, history, node, visit)]
             await self._refuse_undone(original, len(kept))
             first = await self.programs.first(current, history)
             ran_on = [first.number, *(move.version for move in moves(kept))][-1]
@@ -56,7 +56,7 @@ class Forker:
             forked = events.Forked(
                 now, id, original_id, node, visit, target.number, ran_on, graph, by
             )
-            state = parting.for_fork(current.program, target.program, [*kept, forked]).state
+            state = compatibility.for_fork(current.program, target.program, [*kept, forked]).state
             slot = await self._slot(original, current, target, state)
         except (NotForkable, ReplayMismatch) as error:
             onto = "" if number is None else f" onto version {number}"
@@ -79,7 +79,7 @@ class Forker:
         while source and source.stored.events[0] == original.stored.events[0]:  # Not restarted.
             stored = source.stored
             program = (await self.programs.get(stored.version_id)).program
-            if undone := inheriting.first_undone(
+            if undone := fork_points.first_undone(
                 program, stored.events, shared, cancelling=source.cancelling
             ):
                 who = "it" if source is original else f"instance {stored.id}, which made it,"
@@ -118,7 +118,7 @@ class Forker:
         restarts = (
             start.origin.restarts if isinstance(start, events.Started) and start.origin else 0
         )
-        later = inheriting.visits_from(program, history, kept)
+        later = fork_points.visits_from(program, history, kept)
         scopes = [visit_scope(node, visit, restarts, Phase.RUN) for node, visit in later]
         parents = [original.stored.id]
         parents += (event.original for event in history if isinstance(event, events.Forked))

@@ -5,7 +5,7 @@ import secrets
 from zoneinfo import ZoneInfo
 
 from durable import payloads
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.graph.schedules import next_slot
 from durable.graph.triggers import EventTrigger, ScheduleTrigger, WebhookTrigger, parse_trigger
 from durable.store import queue

@@ -6,7 +6,7 @@ Each function reads the fan afresh, so it may be called again after any crash or
 from collections.abc import Sequence
 
 from durable.graph.failures import FailureCode
-from durable.machine.broods import Brood, Ended
+from durable.machine.child_steps import Brood, Ended
 from durable.machine.compensating import UNDO_CHILDREN
 from durable.machine.fans import Fan, FanStage, Word
 from durable.machine.records import Ending, Signal, Status

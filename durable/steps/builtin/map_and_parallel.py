@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from durable.graph.builtins import MapConfig, ParallelConfig
 from durable.graph.failures import EvaluationError
-from durable.machine import broods
-from durable.machine.broods import Brood
+from durable.machine import child_steps
+from durable.machine.child_steps import Brood
 from durable.machine.fans import Fan
 from durable.payloads import Json
 from durable.steps.builtin import awaiting
@@ -20,9 +20,9 @@ from durable.steps.step_types import built_in
 async def map_items(ctx: Context, config: MapConfig) -> Json | Wait:
     """Run a child for each item, and collect their results in order."""
     with _failing():
-        fan, children = broods.of_map(ctx.node, config)
+        fan, children = child_steps.of_map(ctx.node, config)
     if not fan.size:
-        return broods.map_output(fan, [])
+        return child_steps.map_output(fan, [])
     return UNTIL_SETTLED if await _open(ctx, fan, children) else await _result(ctx)
 
 
@@ -34,7 +34,7 @@ async def _items_ended(ctx: Context) -> Json | Wait:
 @built_in("parallel", guarded=False)
 async def parallel(ctx: Context, config: ParallelConfig) -> Json | Wait:
     """Run branches at once, until all or any have completed."""
-    opened = await _open(ctx, *broods.of_parallel(ctx.node, config))
+    opened = await _open(ctx, *child_steps.of_parallel(ctx.node, config))
     return UNTIL_SETTLED if opened else await _branches_ended(ctx, config)
 
 
@@ -59,16 +59,16 @@ async def _result(ctx: Context, branches: Sequence[str] | None = None) -> Json |
         return UNTIL_SETTLED
     fan = stored.fan
     with _failing():
-        culprit = broods.culprit(fan)
+        culprit = child_steps.culprit(fan)
         await host_of(ctx).children.pass_up_consumptions(stored, failing=culprit is not None)
         if culprit is not None:
             (child,) = await awaiting.ended_children(ctx, stored, culprit)
-            failure = broods.failure_from(child, branches[culprit] if branches else None)
+            failure = child_steps.failure_from(child, branches[culprit] if branches else None)
             raise Fail(failure.code, failure.message, failure.details)
         children = await awaiting.ended_children(ctx, stored, fan.decider, completed=fan.collects)
         if branches:
-            return broods.parallel_output(fan, branches, children)
-        return broods.map_output(fan, children)
+            return child_steps.parallel_output(fan, branches, children)
+        return child_steps.map_output(fan, children)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The built-in `start_workflow`."""
 
 from durable.graph.builtins import StartWorkflowConfig
-from durable.machine import broods
+from durable.machine import child_steps
 from durable.machine.fans import Word
 from durable.machine.records import Status
 from durable.steps.builtin import awaiting
@@ -16,7 +16,7 @@ from durable.store.database import Connection
 async def start_workflow(ctx: Context, config: StartWorkflowConfig) -> Done | Wait:
     """Start another definition as a child, and with `wait` take its ending as the outcome."""
     if config.wait:
-        opened = await awaiting.open_fan(ctx, *broods.of_start(config))
+        opened = await awaiting.open_fan(ctx, *child_steps.of_start(config))
         return UNTIL_SETTLED if opened else await _child_ended(ctx)
     children = host_of(ctx).children
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from durable.dry_runs.results import DryRun, Exploration
 from durable.payloads import Json
-from durable.rehearsal.results import DryRun, Exploration
 from durable.web.access import CurrentCaller
 from durable.web.api.routing import section
 from durable.web.api.shapes import Acting, Body, Key

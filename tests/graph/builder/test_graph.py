@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from durable import Graph, InvalidGraph, InvalidInput, replay, validate
-from durable.graph.validation.catalogue import BUILT_INS
+from durable.graph.builtins.catalogue import BUILT_INS
 from tests.support import whole_format
 from tests.support.processes import ROOT
 from tests.support.whole_format import SHARED, charge, remind

@@ -9,7 +9,7 @@ from durable import limits
 from durable.errors import InvalidGraph
 from durable.graph.builtins import MapConfig, config_template
 from durable.graph.inline import inline_graphs
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.graph.reading import read_graph
 from durable.graph.shapes import HostShape, StepShape, SubjectShape
 from durable.graph.validation import validate_graph

@@ -12,10 +12,10 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from durable.errors import InvalidGraph
 from durable.graph.builtins import config_template
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.shapes import HostShape, LifecycleShape, StepShape, SubjectShape
 from durable.graph.triggers import parse_trigger
 from durable.graph.validation import validate_graph
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.values import compile_value
 
 SAMPLES = Path(__file__).parents[4] / "shared" / "graphs"

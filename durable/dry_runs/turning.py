@@ -4,18 +4,18 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
+from durable.dry_runs.demands import want_of
+from durable.dry_runs.library import Sheet
+from durable.dry_runs.origins import EACH, ENGINE, Place
+from durable.dry_runs.samples import best
+from durable.dry_runs.scenario import Scenario
+from durable.dry_runs.wants import Want, Way, ways
 from durable.graph.model import Node
 from durable.graph.paths import MISSING, parse_path
 from durable.graph.schemas import Known
 from durable.graph.scope import Scope
 from durable.graph.values import paths_in
 from durable.payloads import Json
-from durable.rehearsal.demands import want_of
-from durable.rehearsal.library import Sheet
-from durable.rehearsal.origins import EACH, ENGINE, Place
-from durable.rehearsal.samples import best
-from durable.rehearsal.scenario import Scenario
-from durable.rehearsal.wants import Want, Way, ways
 from durable.runtime.facts import FactSource
 from durable.steps.results import Fail, Retry
 

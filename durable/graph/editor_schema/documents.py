@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from durable.graph.describing.configs import built_in_config, custom_config
-from durable.graph.describing.terms import TERMS, term
-from durable.graph.describing.written import written_schema
+from durable.graph.builtins.catalogue import ACTIONS, BUILT_INS
+from durable.graph.editor_schema.configs import built_in_config, custom_config
+from durable.graph.editor_schema.terms import TERMS, term
+from durable.graph.editor_schema.written import written_schema
 from durable.graph.model import Document, Edge, Node, Settings
 from durable.graph.schemas import Known
 from durable.graph.shapes import StepShape
-from durable.graph.validation.catalogue import ACTIONS, BUILT_INS
 from durable.payloads import Json, copy
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"

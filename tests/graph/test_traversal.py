@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from durable.graph.validation import flow
+from durable.graph import traversal
 
 NAMES = "abcdef"
 
@@ -12,6 +12,6 @@ NAMES = "abcdef"
 )
 def test_gathered_bits_agree_with_a_search_from_each_node(links):
     bit = {name: 1 << number for number, name in enumerate(NAMES)}
-    after = {name: flow.reach(links[name], links, set()) for name in NAMES}
-    gathered = flow.gather({name: [(to, bit[name]) for to in links[name]] for name in NAMES})
+    after = {name: traversal.reach(links[name], links, set()) for name in NAMES}
+    gathered = traversal.gather({name: [(to, bit[name]) for to in links[name]] for name in NAMES})
     assert gathered == {to: sum(bit[name] for name in NAMES if to in after[name]) for to in NAMES}

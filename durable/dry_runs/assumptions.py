@@ -5,13 +5,13 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeAlias
 
 from durable import payloads
+from durable.dry_runs.library import Library, Sheet
 from durable.errors import InvalidInput, did_you_mean
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.durations import parse_duration
 from durable.graph.paths import as_index
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.wording import listed, show
 from durable.machine.program import Step
-from durable.rehearsal.library import Library, Sheet
 from durable.steps.results import DurationLike
 
 ASSUMED_FAILURE = "assumed_failure"

@@ -3,22 +3,22 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from durable.dry_runs.families import Family, Launch
+from durable.dry_runs.library import Sheet
+from durable.dry_runs.origins import EACH
+from durable.dry_runs.player import Player
+from durable.dry_runs.records import Position, Start
+from durable.dry_runs.scenes import Scene
+from durable.dry_runs.stand_ins import StandIn, config_of
 from durable.graph.builtins import StartWorkflowConfig
 from durable.graph.failures import EvaluationError
 from durable.graph.paths import MISSING, child
-from durable.machine import broods, events
-from durable.machine.broods import Brood
+from durable.machine import child_steps, events
+from durable.machine.child_steps import Brood
 from durable.machine.compensating import UNDO_CHILDREN
 from durable.machine.fans import Fan, Word
 from durable.machine.records import Ending, Status
 from durable.payloads import Json
-from durable.rehearsal.families import Family, Launch
-from durable.rehearsal.library import Sheet
-from durable.rehearsal.origins import EACH
-from durable.rehearsal.player import Player
-from durable.rehearsal.records import Position, Start
-from durable.rehearsal.scenes import Scene
-from durable.rehearsal.stand_ins import StandIn, config_of
 from durable.runtime import children
 from durable.runtime.calls import Call
 from durable.steps.builtin.awaiting import UNTIL_SETTLED, not_undone
@@ -42,19 +42,25 @@ async def _fan_out(scene: Scene, call: Call) -> Json:
     names = list(node.config["branches"]) if node.type == "parallel" else []
     try:
         if (family := _family(scene.player)) is None:
-            plan = broods.of_parallel if names else broods.of_map
+            plan = child_steps.of_parallel if names else child_steps.of_map
             fan, all_broods = plan(node.id, config_of(call))
             if not fan.size:
-                return broods.map_output(fan, [])
+                return child_steps.map_output(fan, [])
             return await _open(scene, fan, all_broods, names)
         if not _has_settled(scene.player, family):
             return UNTIL_SETTLED
         fan = family.fan
-        if (culprit := broods.culprit(fan)) is not None:
-            failure = broods.failure_from(family.ended(culprit), names[culprit] if names else None)
+        if (culprit := child_steps.culprit(fan)) is not None:
+            failure = child_steps.failure_from(
+                family.ended(culprit), names[culprit] if names else None
+            )
             raise scene.failing(Fail(failure.code, failure.message, failure.details))
         ended = [family.ended(position) for position in range(fan.size)]
-        return broods.parallel_output(fan, names, ended) if names else broods.map_output(fan, ended)
+        return (
+            child_steps.parallel_output(fan, names, ended)
+            if names
+            else child_steps.map_output(fan, ended)
+        )
     except EvaluationError as error:
         raise Fail(error.code, error.message) from None
 
@@ -63,7 +69,7 @@ async def _start_workflow(scene: Scene, call: Call) -> Done | Wait:
     player, assume = scene.player, scene.assume
     if scene.work.signal is None:
         config: StartWorkflowConfig = config_of(call)
-        fan, (brood,) = broods.of_start(config)
+        fan, (brood,) = child_steps.of_start(config)
         sheet = _sheet(scene, brood)
         if sheet and config.wait and not (assume.decides or assume.after or scene.state.undoing):
             return await _open(scene, fan, [brood], [])
@@ -108,13 +114,13 @@ def _family(player: Player) -> Family | None:
 
 def _has_settled(player: Player, family: Family) -> bool:
     if family.settled and family.undoable():
-        player.record(events.ChildrenUndoable(player.rehearsal.now, player.state.node))
+        player.record(events.ChildrenUndoable(player.trial.now, player.state.node))
     return family.settled
 
 
 async def _open(scene: Scene, fan: Fan, all_broods: Sequence[Brood], names: Sequence[str]) -> Wait:
     """Every child's start is checked. A map's first items are walked, and those assumed of."""
-    player, rehearsal = scene.player, scene.rehearsal
+    player, trial = scene.player, scene.trial
     launches: dict[int, Launch] = {}
     endings: dict[int, Ending] = {}
     models: set[int] = set()
@@ -128,11 +134,11 @@ async def _open(scene: Scene, fan: Fan, all_broods: Sequence[Brood], names: Sequ
             continue
         way = ".".join(filter(None, [scene.state.node, branch]))
         for position, input in enumerate(brood.inputs, first):
-            rehearsal.budget.spend()
+            trial.budget.spend()
             start = await _admit(scene, brood, sheet, input)
             own = f"{way}.{position}" if scene.step.node.type == "map" else way
-            special = own != way and rehearsal.script.narrow(player.position.scripted, [own])
-            if not special and len(models) < rehearsal.scenario.max_items:
+            special = own != way and trial.script.narrow(player.position.scripted, [own])
+            if not special and len(models) < trial.scenario.max_items:
                 models.add(position)
             if names or special or position in models:
                 launches[position] = partial(_launch, player, sheet, start, own, way)
@@ -144,19 +150,19 @@ async def _open(scene: Scene, fan: Fan, all_broods: Sequence[Brood], names: Sequ
 def _launch(
     parent: Player, sheet: Sheet, start: Start, own: str, way: str, on_end: Callable[[], None]
 ) -> Player:
-    above, rehearsal = parent.position, parent.rehearsal
+    above, trial = parent.position, parent.trial
     position = Position(
         name=f"{above.name}.{own}" if above.name else own,
         prefix=f"{above.prefix}{way}.",
-        scripted=rehearsal.script.narrow(above.scripted, list(dict.fromkeys([own, way]))),
+        scripted=trial.script.narrow(above.scripted, list(dict.fromkeys([own, way]))),
         depth=above.depth + 1,
         on_end=on_end,
     )
-    return Player(rehearsal, sheet, position, start, parent.attempt)
+    return Player(trial, sheet, position, start, parent.attempt)
 
 
 def _sheet(scene: Scene, brood: Brood) -> Sheet | None:
-    library = scene.rehearsal.library
+    library = scene.trial.library
     children.check_depth(scene.player.position.depth)
     if brood.definition is None:
         return library.inline(scene.player.sheet, brood.inline)
@@ -171,7 +177,7 @@ async def _admit(scene: Scene, brood: Brood, sheet: Sheet, input: Json) -> Start
             subject = None  # It may be published with a subject type that it never reads.
         elif brood.definition:
             subject = children.subject_of_child(brood.started_by, subject, wanted)
-        return Start(input, await scene.rehearsal.admit(sheet, input, subject), subject)
+        return Start(input, await scene.trial.admit(sheet, input, subject), subject)
 
 
 def _at(value: Json, *keys: str) -> Json:

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from durable import payloads
+from durable.dry_runs.player import Player
+from durable.dry_runs.records import Arrival
 from durable.machine import fans as rules
-from durable.machine.broods import Ended
+from durable.machine.child_steps import Ended
 from durable.machine.fans import Fan, FanStage, Orders, Word
 from durable.machine.records import Ending, Status
 from durable.machine.reopening import PARENT_STOPPED
 from durable.machine.state import Stage
-from durable.rehearsal.player import Player
-from durable.rehearsal.records import Arrival
 from durable.store.fans import SETTLED
 
 _CANCELLED = Ending(Status.CANCELLED, "", reason=PARENT_STOPPED)
@@ -39,7 +39,7 @@ class Family:
         self.fan = fan
         self.walked: dict[int, Player] = {}
         self._parent = parent
-        self._rehearsal = parent.rehearsal
+        self._trial = parent.trial
         self._launches = launches
         self._foregone = endings
         self._models = models
@@ -58,7 +58,7 @@ class Family:
     def tell(self, word: Word, position: int | None = None, result_bytes: int = 0) -> None:
         """Give the fan a word. Children that end at one instant are heard together."""
         if not self._words:
-            self._rehearsal.schedule(self._rehearsal.now, self._serve)
+            self._trial.schedule(self._trial.now, self._serve)
         self._words.append((word, position, result_bytes))
 
     def ended(self, position: int) -> Ended:
@@ -87,8 +87,8 @@ class Family:
         self._start(rules.to_start(fan))
         rules.settle_if_idle(fan)
         if self.settled:
-            self._parent.arrival = Arrival(self._rehearsal.now, SETTLED)
-            self._parent.wake_at(self._rehearsal.now)
+            self._parent.arrival = Arrival(self._trial.now, SETTLED)
+            self._parent.wake_at(self._trial.now)
 
     def _start(self, positions: range) -> None:
         extras = []
@@ -100,7 +100,7 @@ class Family:
             else:
                 extras.append(position)
         if extras:
-            self._extras[extras[0]] = self._rehearsal.now, extras
+            self._extras[extras[0]] = self._trial.now, extras
             self._time_extras(extras[0])
 
     def _cancel(self) -> None:
@@ -118,14 +118,14 @@ class Family:
         if self._model is None and position in self._models:
             self._models.remove(position)
             if ending.status is Status.COMPLETED or not self._models:
-                self._model = ending, self._rehearsal.now - child.started_at
+                self._model = ending, self._trial.now - child.started_at
                 for first in self._extras:
                     self._time_extras(first)
 
     def _time_extras(self, first: int) -> None:
         if self._model:
             due = self._extras[first][0] + self._model[1]
-            self._rehearsal.schedule(due, partial(self._end_extras, first, self._model[0]))
+            self._trial.schedule(due, partial(self._end_extras, first, self._model[0]))
 
     async def _end_extras(self, first: int, ending: Ending) -> None:
         if first in self._extras:

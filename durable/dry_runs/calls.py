@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Unpack
 
+from durable.dry_runs import limiting
+from durable.dry_runs.exploring import Explorer
+from durable.dry_runs.library import Library, Lookup, Source
+from durable.dry_runs.limiting import Budget
+from durable.dry_runs.results import DryRun, Exploration
+from durable.dry_runs.scenario import Given, Scenario
+from durable.dry_runs.trial import Trial
+from durable.dry_runs.walks import walk
 from durable.errors import InvalidInput
 from durable.graph.reading import GraphLike, file_of
 from durable.graph.templates import read_template
 from durable.graph.wording import show
-from durable.rehearsal import limiting
-from durable.rehearsal.exploring import Explorer
-from durable.rehearsal.library import Library, Lookup, Source
-from durable.rehearsal.limiting import Budget
-from durable.rehearsal.rehearsal import Rehearsal
-from durable.rehearsal.results import DryRun, Exploration
-from durable.rehearsal.scenario import Given, Scenario
-from durable.rehearsal.walks import walk
 from durable.steps.app import App
 from durable.steps.results import DurationLike
 
@@ -85,7 +85,7 @@ class Request:
         budget = Budget(self.timeout, _STEPS)
 
         async def run() -> DryRun:
-            return (await walk(Rehearsal(await self._scenario(_ITEMS), budget, {}, {}))).report()
+            return (await walk(Trial(await self._scenario(_ITEMS), budget, {}, {}))).report()
 
         return limiting.within(budget.seconds, run)
 

@@ -1,4 +1,4 @@
-"""The table of built-in step types: all that validation knows about each."""
+"""The table of built-in step types: all that is known of each without running it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel
 
 from durable.graph import builtins
+from durable.graph.builtins import sites
+from durable.graph.builtins.sites import Config, Site
 from durable.graph.schemas import Known
 from durable.graph.triggers import TriggerConfig
-from durable.graph.validation import sites
-from durable.graph.validation.sites import Config, Site
 from durable.graph.values import form_of
 from durable.payloads import Json
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from durable.graph.builtins.fans import children_of
-from durable.graph.builtins.templates import PARTY_KEYS
+from durable.graph.builtins.shorthands import PARTY_KEYS
 from durable.graph.fields import as_object
 from durable.graph.values import form_of
 from durable.payloads import Json

@@ -9,19 +9,19 @@ from itertools import count
 from typing import TypeAlias
 
 from durable import payloads
+from durable.dry_runs.assumptions import Cues, Script
+from durable.dry_runs.demands import no_database
+from durable.dry_runs.library import Sheet
+from durable.dry_runs.limiting import Budget
+from durable.dry_runs.origins import Place
+from durable.dry_runs.results import Assumption, Fault
+from durable.dry_runs.samples import pinned
+from durable.dry_runs.scenario import Scenario
 from durable.errors import InvalidInput
 from durable.graph.failures import EvaluationError
 from durable.graph.scope import Scope
 from durable.machine.records import Subject
 from durable.payloads import Json
-from durable.rehearsal.assumptions import Cues, Script
-from durable.rehearsal.demands import no_database
-from durable.rehearsal.library import Sheet
-from durable.rehearsal.limiting import Budget
-from durable.rehearsal.origins import Place
-from durable.rehearsal.results import Assumption, Fault
-from durable.rehearsal.samples import pinned
-from durable.rehearsal.scenario import Scenario
 from durable.runtime import starting
 from durable.runtime.facts import FactSource
 from durable.steps.results import Fail, Retry
@@ -30,7 +30,7 @@ from durable.steps.subjects import Record
 Job: TypeAlias = Callable[[], Awaitable[None]]
 
 
-class Rehearsal:
+class Trial:
     """An exploration varies it by `choices` of outcomes and `pins` of values."""
 
     def __init__(
@@ -145,14 +145,14 @@ class Rehearsal:
 class _Facts(FactSource):
     """Notes each made-up field that is read."""
 
-    rehearsal: Rehearsal | None = None
+    trial: Trial | None = None
 
     async def read(self, fact: str, scope: Scope) -> Json:
         value = await FactSource.read(self, fact, scope)
         root, _, field = fact.partition(".")
-        if self.rehearsal and root in ("subject", "owner"):
+        if self.trial and root in ("subject", "owner"):
             whose = self.subject if root == "subject" else None
             for name, each in ({field: value} if field else value or {}).items():
-                if not self.rehearsal.is_real(whose, name):
-                    self.rehearsal.assume(f"{root}.{name}", each, made_up=True)
+                if not self.trial.is_real(whose, name):
+                    self.trial.assume(f"{root}.{name}", each, made_up=True)
         return value

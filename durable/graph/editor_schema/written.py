@@ -6,8 +6,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from durable.graph import builtins, inputs, model, parties, retries, triggers
-from durable.graph.describing.terms import closed, term
 from durable.graph.durations import Duration, parse_duration
+from durable.graph.editor_schema.terms import closed, term
 from durable.graph.escalations import Escalation
 from durable.graph.schemas import follow
 from durable.payloads import Json

@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Any
 
+from durable.dry_runs.assumptions import ASSUMED_MESSAGE
+from durable.dry_runs.demands import no_database
+from durable.dry_runs.player import Player
+from durable.dry_runs.records import Arrival
+from durable.dry_runs.results import Basis
 from durable.graph.durations import parse_duration
 from durable.machine.records import Phase
 from durable.machine.step_runs import StepStatus
 from durable.payloads import Json
-from durable.rehearsal.assumptions import ASSUMED_MESSAGE
-from durable.rehearsal.demands import no_database
-from durable.rehearsal.player import Player
-from durable.rehearsal.records import Arrival
-from durable.rehearsal.results import Basis
 from durable.steps.app import App
 from durable.steps.context import Context
 from durable.steps.results import Done, Fail
@@ -23,15 +23,15 @@ class Scene:
 
     def __init__(self, player: Player) -> None:
         self.player = player
-        self.rehearsal = player.rehearsal
+        self.trial = player.trial
         self.state = player.state
         assert self.state.work is not None
         self.work = self.state.work
         self.step = player.program.steps[self.state.node]
         self.assume, self._name, self._given = player.cue()
-        self.remarks = player.remarks(player.reader.attempt(self.rehearsal.now))
+        self.remarks = player.remarks(player.reader.attempt(self.trial.now))
         self.ctx = Context(self, player.program, self.state)
-        self.ends_at = self.rehearsal.now
+        self.ends_at = self.trial.now
         self.expected = False
         """The failure that is being raised was assumed, or is a child's."""
 
@@ -40,7 +40,7 @@ class Scene:
         self.remarks.basis = Basis.ASSUMED
         if self.work.action is None:
             name = f"steps.{self._name}.{what}"
-            self.rehearsal.assume(name, value, made_up=made_up or not self._given)
+            self.trial.assume(name, value, made_up=made_up or not self._given)
 
     def failing(self, error: Exception) -> Exception:
         """Return an error, having noted that it is no fault of this node's."""
@@ -83,16 +83,16 @@ class Scene:
         """Return a made-up output for the node, without noting it."""
         if self.work.phase is not Phase.RUN:
             return None  # Nothing can read it.
-        return self.varied(self.rehearsal.scenario.sample_output(self.player.sheet, self.step))
+        return self.varied(self.trial.scenario.sample_output(self.player.sheet, self.step))
 
     @property
     def is_varied(self) -> bool:
         """Whether an exploration has chosen values for the node's output."""
-        return self.player.sheet.holder(self.state.node) in self.rehearsal.pins
+        return self.player.sheet.holder(self.state.node) in self.trial.pins
 
     def varied(self, output: Json) -> Json:
         """Return an output with the values that an exploration has chosen for it."""
-        return self.rehearsal.pinned(output, self.player.sheet.holder(self.state.node))
+        return self.trial.pinned(output, self.player.sheet.holder(self.state.node))
 
     def output(self, otherwise: Json, *, made_up: bool = True) -> Json:
         """Return the assumed output, or else this one."""
@@ -116,7 +116,7 @@ class Scene:
 
     @property
     def app(self) -> App:
-        return self.rehearsal.library.app
+        return self.trial.library.app
 
     @property
     def client(self) -> Any:
@@ -127,7 +127,7 @@ class Scene:
         return no_database()
 
     def now(self) -> datetime:
-        return self.rehearsal.now
+        return self.trial.now
 
     def checkpoint(self, scope: str) -> str | None:
         return self.player.checkpoints.get(scope)

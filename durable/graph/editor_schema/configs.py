@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from urllib.parse import quote
 
-from durable.graph.builtins.templates import template_of
-from durable.graph.describing.terms import term
-from durable.graph.describing.written import written_schema
+from durable.graph.builtins.catalogue import BuiltIn
+from durable.graph.builtins.shorthands import template_of
+from durable.graph.editor_schema.terms import term
+from durable.graph.editor_schema.written import written_schema
 from durable.graph.schemas import follow
-from durable.graph.validation.catalogue import BuiltIn
 from durable.payloads import Json
 
 _PROBE = {"ref": "input"}

@@ -6,6 +6,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, cast
 
+from durable.dry_runs.assumptions import ASSUMED_MESSAGE, COMPENSATION, NOTHING, Assume, at_visit
+from durable.dry_runs.library import Sheet
+from durable.dry_runs.limiting import Stop
+from durable.dry_runs.records import Arrival, Position, Remarks, Start
+from durable.dry_runs.results import Basis, Fault
+from durable.dry_runs.trial import Trial
 from durable.errors import InvalidInput
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.machine import events
@@ -17,45 +23,39 @@ from durable.machine.state import Stage, State
 from durable.machine.step_runs import StepReader, StepRun, StepStatus
 from durable.machine.waking import Match, wake
 from durable.payloads import Json
-from durable.rehearsal.assumptions import ASSUMED_MESSAGE, COMPENSATION, NOTHING, Assume, at_visit
-from durable.rehearsal.library import Sheet
-from durable.rehearsal.limiting import Stop
-from durable.rehearsal.records import Arrival, Position, Remarks, Start
-from durable.rehearsal.rehearsal import Rehearsal
-from durable.rehearsal.results import Basis, Fault
 from durable.runtime import placing, reports
 from durable.steps.results import Fail, Retry
 
 if TYPE_CHECKING:
-    from durable.rehearsal.families import Family
+    from durable.dry_runs.families import Family
 
 RESTARTS = 2
 
 
 class Player:
-    """It runs until it sleeps, and has the rehearsal wake it."""
+    """It runs until it sleeps, and has the trial wake it."""
 
     def __init__(
         self,
-        rehearsal: Rehearsal,
+        trial: Trial,
         sheet: Sheet,
         position: Position,
         start: Start,
         attempt: "Callable[[Player], Awaitable[events.Event]]",
     ) -> None:
-        self.rehearsal = rehearsal
+        self.trial = trial
         self.sheet = sheet
         self.position = position
         self.subject = start.subject
-        self.id = f"dry-run-{next(rehearsal.numbers)}"
+        self.id = f"dry-run-{next(trial.numbers)}"
         self.input = start.input
-        self.started_at = rehearsal.now
+        self.started_at = trial.now
         self.arrival: Arrival | None = None
         self.families: dict[tuple[int, str, int], Family] = {}
         self.laps: Counter[tuple[str, frozenset[tuple[str, int]]]] = Counter()
         self.checkpoints: dict[str, str] = {}
         self.attempt = attempt
-        self._cues = rehearsal.script.cues(position.scripted)
+        self._cues = trial.script.cues(position.scripted)
         self._remarks: dict[int, Remarks] = {}
         self._earlier_runs: list[StepRun] = []
         self._earlier_visits: Counter[str] = Counter()
@@ -67,7 +67,7 @@ class Player:
         steered = {n: self._steer(steps[n]) for n in self._cues if n in steps and steps[n].decide}
         self.program = replace(sheet.program, steps=ChainMap(steered, cast(Any, steps)))
         self._begin(start.input, start.trigger, Origin(branch=sheet.program.branch))
-        self.wake_at(rehearsal.now)
+        self.wake_at(trial.now)
 
     @property
     def runs(self) -> list[StepRun]:
@@ -87,12 +87,12 @@ class Player:
             return NOTHING, self.position.prefix + key, False
         name, visits = self._cues[key]
         visit = self._earlier_visits[state.node] + state.visit
-        return at_visit(visits, visit), name, name in self.rehearsal.script.given
+        return at_visit(visits, visit), name, name in self.trial.script.given
 
     def fault(self, failure: Failure) -> None:
         """Note a failure that nobody assumed."""
         node = self.position.prefix + self.state.node
-        self.rehearsal.faults.setdefault((node, failure.code), Fault(node, failure))
+        self.trial.faults.setdefault((node, failure.code), Fault(node, failure))
 
     def record(self, event: events.Event) -> None:
         """Apply an event."""
@@ -105,30 +105,30 @@ class Player:
 
     def wake_at(self, at: datetime) -> None:
         """Have it look again at this time, and not at any that was set before."""
-        self._due = max(at, self.rehearsal.now)
-        self.rehearsal.schedule(self._due, self._advance)
+        self._due = max(at, self.trial.now)
+        self.trial.schedule(self._due, self._advance)
 
     def cancel(self) -> None:
         """Stop it, because its parent no longer needs it."""
         self._cancelled = True
-        self.wake_at(self.rehearsal.now)
+        self.wake_at(self.trial.now)
 
     def recall(self) -> None:
         """Have it compensate, after it has ended."""
-        self.record(events.Recalled(self.rehearsal.now, undo=True))
+        self.record(events.Recalled(self.trial.now, undo=True))
         self.cancel()
 
     # Commands.
 
     async def _advance(self) -> None:
-        now = self.rehearsal.now
+        now = self.trial.now
         if self._due != now:
             return
         self._due = None
         if self.state.stage is Stage.NEW:
             self.record(self._started)
         while self.state.stage is not Stage.ENDED:
-            self.rehearsal.budget.spend()
+            self.trial.budget.spend()
             if self._in_flight:
                 if not self._land(self._in_flight):
                     return
@@ -153,13 +153,13 @@ class Player:
         report = await self.attempt(self)
         if isinstance(report, events.StepCompleted | events.StepFailed):
             self._in_flight = report
-            self.rehearsal.budget.spend(getattr(report, "output", None))
+            self.trial.budget.spend(getattr(report, "output", None))
         else:
             self.record(report)
 
     def _land(self, report: events.StepCompleted | events.StepFailed) -> bool:
         """Record an attempt that takes time, if it is over or is cut short."""
-        now, state = self.rehearsal.now, self.state
+        now, state = self.trial.now, self.state
         if report.at <= now:
             self._in_flight = None
             self.record(report)
@@ -171,7 +171,7 @@ class Player:
         return self._in_flight is None
 
     def _stop_if_asked(self, *, mid_attempt: bool) -> bool:
-        now, state = self.rehearsal.now, self.state
+        now, state = self.trial.now, self.state
         overdue = state.deadline is not None and state.deadline <= now
         if self._cancelled and not state.cancelled:
             self.record(events.CancelRequested(now, PARENT_STOPPED, mid_attempt))
@@ -182,8 +182,8 @@ class Player:
         return True
 
     async def _read(self, fact: str) -> events.Event:
-        state, now = self.state, self.rehearsal.now
-        source = self.rehearsal.facts(self.sheet, self.subject, now)
+        state, now = self.state, self.trial.now
+        source = self.trial.facts(self.sheet, self.subject, now)
         try:
             if fact == DEADLINE:
                 return events.FactRead(
@@ -197,7 +197,7 @@ class Player:
             return report
 
     def _wake(self, sleep: Sleep) -> bool:
-        now, arrival = self.rehearsal.now, self.arrival if sleep.parking else None
+        now, arrival = self.trial.now, self.arrival if sleep.parking else None
         oldest = met = None
         if arrival and arrival.at <= now:
             oldest = Match(arrival.key, 0, arrival.at, arrival.payload) if arrival.key else None
@@ -214,7 +214,7 @@ class Player:
         return True
 
     async def _restart(self, input: Json) -> None:
-        state, now = self.state, self.rehearsal.now
+        state, now = self.state, self.trial.now
         try:
             self.sheet.check_input(input)
         except InvalidInput as error:
@@ -244,9 +244,9 @@ class Player:
     def _begin(self, input: Json, trigger: Json, origin: Origin) -> None:
         self.reader = StepReader(self.program)
         self.state: State = self.reader.state
-        owner, by = self.rehearsal.owner, self.rehearsal.by
+        owner, by = self.trial.owner, self.trial.by
         self._started = events.Started(
-            self.rehearsal.now,
+            self.trial.now,
             self.id,
             input,
             trigger,
@@ -271,9 +271,9 @@ class Player:
         self.reader.interpreter.witness = witness
 
     def _count(self, value: Json) -> None:
-        rehearsal, state = self.rehearsal, self.state
-        rehearsal.budget.spend(value, steps=1)
-        if rehearsal.most_visits and state.visit > rehearsal.most_visits:
+        trial, state = self.trial, self.state
+        trial.budget.spend(value, steps=1)
+        if trial.most_visits and state.visit > trial.most_visits:
             raise Stop(f'It has entered "{state.node}" {state.visit} times, and may never leave.')
 
     def _steer(self, step: Step) -> Step:
@@ -285,13 +285,13 @@ class Player:
             assume, name, given = self.cue()
             if assume.code:
                 self._overruled = True
-                self.rehearsal.assume(f"steps.{name}.error", assume.code, made_up=not given)
+                self.trial.assume(f"steps.{name}.error", assume.code, made_up=not given)
                 raise EvaluationError(cast(FailureCode, assume.code), ASSUMED_MESSAGE)
             decision = real(state)
             if isinstance(decision, Ending) or assume.outcome in (None, decision[0]):
                 return decision
             self._overruled = True
-            self.rehearsal.assume(f"steps.{name}.outcome", assume.outcome, made_up=not given)
+            self.trial.assume(f"steps.{name}.outcome", assume.outcome, made_up=not given)
             if node.type == "loop":  # Its count moves to where it gives that outcome itself.
                 state.iterations[node.id] = node.config["max"] if decision[0] == "continue" else 0
                 return real(state)

@@ -5,19 +5,19 @@ from datetime import UTC, date, datetime
 from typing import Any, TypedDict
 
 from durable import limits, payloads
+from durable.dry_runs.assumptions import AssumeLike, read_cues
+from durable.dry_runs.demands import Demand, Demands
+from durable.dry_runs.library import Library, Sheet
+from durable.dry_runs.samples import make_up
+from durable.dry_runs.schemas import input_schema
 from durable.errors import InvalidInput, did_you_mean
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.instants import parse_instant
 from durable.graph.schemas import Known
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.wording import listed, show
 from durable.machine.program import Step
 from durable.machine.records import Subject
 from durable.payloads import Json
-from durable.rehearsal.assumptions import AssumeLike, read_cues
-from durable.rehearsal.demands import Demand, Demands
-from durable.rehearsal.library import Library, Sheet
-from durable.rehearsal.samples import make_up
-from durable.rehearsal.schemas import input_schema
 from durable.steps.annotations import adapter_for
 from durable.steps.subjects import RecordType, SubjectType
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from durable import payloads
+from durable.dry_runs.scenes import Scene
 from durable.errors import InvalidInput
 from durable.graph.builtins import ApprovalConfig, ListenConfig, WaitConfig
 from durable.graph.conditions import compile_condition, compile_filter
@@ -14,7 +15,6 @@ from durable.graph.parties import Party
 from durable.graph.tally import ApprovalStage
 from durable.machine.records import SignalKind
 from durable.payloads import Json
-from durable.rehearsal.scenes import Scene
 from durable.runtime.calls import Call
 from durable.steps import approving, parties
 from durable.steps.builtin.transition import lifecycle_for, wrong_state
@@ -60,7 +60,7 @@ def _send(scene: Scene, listeners: dict[str, ListenConfig]) -> None:
 
 async def _meet(scene: Scene, condition: Json) -> None:
     """A condition that does not hold of the samples is assumed to come true, or to time out."""
-    source = scene.rehearsal.facts(scene.player.sheet, scene.player.subject, scene.now())
+    source = scene.trial.facts(scene.player.sheet, scene.player.subject, scene.now())
     scope = replace(scene.state, facts={})
     try:
         holds = await source.evaluate(compile_condition(condition, scene.ctx.timezone), scope)
@@ -128,28 +128,28 @@ async def _set_field(scene: Scene, call: Call) -> Json:
             value = payloads.to_payload(kind.typed(name, value), "value")
         except InvalidInput as error:
             raise Fail(FailureCode.TYPE_MISMATCH, str(error)) from None
-    scene.rehearsal.write(subject, config.name, value)
+    scene.trial.write(subject, config.name, value)
     output = {"field": config.field, "value": config.value}
     return output if scene.assume.output is None else scene.done("next", output)
 
 
 async def _transition(scene: Scene, call: Call) -> Done:
-    config, subject, rehearsal = config_of(call), scene.player.subject, scene.rehearsal
+    config, subject, trial = config_of(call), scene.player.subject, scene.trial
     assert subject is not None
     moved = None
     if scene.app.registry.lifecycles:
         lifecycle = lifecycle_for(scene.ctx, subject.type, config)
         field = lifecycle.subject_type.written_as(lifecycle.field)
         move = lifecycle.transitions[config.transition]
-        state, moved = rehearsal.record(subject).get(field), (field, move.target)
-        certain = rehearsal.is_real(subject, field) and not scene.assume.outcome
+        state, moved = trial.record(subject).get(field), (field, move.target)
+        certain = trial.is_real(subject, field) and not scene.assume.outcome
         if certain and state not in move.sources:
             message = wrong_state(config.transition, state)
             return Done("denied", {"code": "invalid_state", "message": message})
     if (outcome := scene.outcome(["transitioned", "denied"])) == "denied":
         return scene.done(outcome, {"code": "guard_refused", "message": "<message>"})
     if moved:
-        rehearsal.write(subject, *moved)
+        trial.write(subject, *moved)
     return scene.done(outcome, {"transition": config.transition}, made_up=False)
 
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, fields
 from itertools import groupby
 from typing import Any
 
+from durable.dry_runs.attempts import attempt
+from durable.dry_runs.limiting import Stop
+from durable.dry_runs.player import Player
+from durable.dry_runs.records import Position, Start
+from durable.dry_runs.results import Basis, DryInstance, DryRun, DryStep
+from durable.dry_runs.trial import Trial
 from durable.errors import InvalidInput
 from durable.machine.records import Phase
 from durable.machine.state import Stage
 from durable.machine.step_runs import StepRun
-from durable.rehearsal.attempts import attempt
-from durable.rehearsal.limiting import Stop
-from durable.rehearsal.player import Player
-from durable.rehearsal.records import Position, Start
-from durable.rehearsal.rehearsal import Rehearsal
-from durable.rehearsal.results import Basis, DryInstance, DryRun, DryStep
 from durable.runtime.jitter import steady
 
 _STEP_FIELDS = [field.name for field in fields(StepRun)]
@@ -36,23 +36,23 @@ class Walked:
 
     def report(self) -> DryRun:
         """Tell what happened."""
-        rehearsal = self.root.rehearsal
+        trial = self.root.trial
         return DryRun(
             **_instance(self.root),
             timezone=self.root.program.zone.key,
-            assumed=list(rehearsal.assumed.values()),
-            faults=list(rehearsal.faults.values()),
+            assumed=list(trial.assumed.values()),
+            faults=list(trial.faults.values()),
             stopped=str(self.stop) if self.stop else None,
         )
 
 
-async def walk(rehearsal: Rehearsal) -> Walked:
+async def walk(trial: Trial) -> Walked:
     """Raises `InvalidInput` if a start would be refused."""
     steady.set(True)
-    root = Player(rehearsal, rehearsal.library.root, Position(), await _start(rehearsal), attempt)
+    root = Player(trial, trial.library.root, Position(), await _start(trial), attempt)
     try:
         while root.state.stage is not Stage.ENDED:
-            if not await rehearsal.run_next():
+            if not await trial.run_next():
                 raise Stop("It waits here for ever: nothing that was assumed ends the wait.")
     except Stop as stop:
         return Walked(root, stop)
@@ -67,19 +67,19 @@ def visits(player: Player) -> Iterator[StepRun]:
     return (list(runs)[-1] for _, runs in groupby(forward, lambda run: (run.node, run.visit)))
 
 
-async def _start(rehearsal: Rehearsal) -> Start:
-    scenario, sheet = rehearsal.scenario, rehearsal.library.root
+async def _start(trial: Trial) -> Start:
+    scenario, sheet = trial.scenario, trial.library.root
     given = scenario.input
-    input = rehearsal.pinned(scenario.sample_input() if given is None else given, "input")
+    input = trial.pinned(scenario.sample_input() if given is None else given, "input")
     if input != given:
-        rehearsal.assume("input", input, made_up=True)
-    if sheet.program.on_behalf and rehearsal.by is None:
-        rehearsal.by = "<by>"
-        rehearsal.assume("by", rehearsal.by, made_up=True)
-    if sheet.bare and scenario.subject and len(rehearsal.library.app.registry.subjects) > 1:
-        rehearsal.assume("subject_type", scenario.subject.type, made_up=True)
+        trial.assume("input", input, made_up=True)
+    if sheet.program.on_behalf and trial.by is None:
+        trial.by = "<by>"
+        trial.assume("by", trial.by, made_up=True)
+    if sheet.bare and scenario.subject and len(trial.library.app.registry.subjects) > 1:
+        trial.assume("subject_type", scenario.subject.type, made_up=True)
     try:
-        return Start(input, await rehearsal.admit(sheet, input, scenario.subject), scenario.subject)
+        return Start(input, await trial.admit(sheet, input, scenario.subject), scenario.subject)
     except InvalidInput as error:
         remedy = "" if input == given else " That input was made up, so give a sample."
         raise InvalidInput(f"A start would be refused. {error}{remedy}") from None

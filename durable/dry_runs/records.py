@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from durable.dry_runs.results import Basis
 from durable.machine.records import Subject
 from durable.payloads import Json
-from durable.rehearsal.results import Basis
 
 if TYPE_CHECKING:
-    from durable.rehearsal.families import Family
+    from durable.dry_runs.families import Family
 
 
 class Start(NamedTuple):

@@ -6,15 +6,15 @@ from datetime import timedelta
 from typing import Any
 
 from durable import payloads
+from durable.dry_runs import fans, stand_ins
+from durable.dry_runs.assumptions import ASSUMED_FAILURE, ASSUMED_MESSAGE
+from durable.dry_runs.player import Player
+from durable.dry_runs.results import Basis
+from durable.dry_runs.scenes import Scene
 from durable.graph.failures import FailureCode
 from durable.machine import events
 from durable.machine.compensating import task_in_hand
 from durable.machine.records import Parking
-from durable.rehearsal import fans, stand_ins
-from durable.rehearsal.assumptions import ASSUMED_FAILURE, ASSUMED_MESSAGE
-from durable.rehearsal.player import Player
-from durable.rehearsal.results import Basis
-from durable.rehearsal.scenes import Scene
 from durable.runtime import calls, reports
 from durable.steps.builtin import BUILT_IN
 from durable.steps.results import Done, Fail, Retry, Wait
@@ -26,12 +26,12 @@ _STAND_INS = stand_ins.BY_TYPE | fans.BY_TYPE
 
 async def attempt(player: Player) -> events.Event:
     """Return the report of the attempt that a player's state describes. It may lie ahead."""
-    state, program, began = player.state, player.program, player.rehearsal.now
+    state, program, began = player.state, player.program, player.trial.now
     step_type = _step_type(player)
     if state.cleaning_up:
         player.arrival = None  # It was for the wait that has been abandoned.
         if wait := fans.abandon(player):
-            registry = player.rehearsal.library.app.registry
+            registry = player.trial.library.app.registry
             return reports.of_result(wait, step_type, program, registry, state, began, began)
         return events.CleanedUp(began, state.node, began if step_type.on_cancel else None, False)
     scene = Scene(player)
@@ -65,7 +65,7 @@ def _end_wait(scene: Scene, parking: Parking) -> None:
 
 def _step_type(player: Player) -> StepType[..., Any]:
     key = player.reader.interpreter.handler_type() or ""
-    if known := BUILT_IN.get(key) or player.rehearsal.library.app.step_types.get(key):
+    if known := BUILT_IN.get(key) or player.trial.library.app.step_types.get(key):
         return known
     # With no app, all that shows of a type is whether its node expects it to wait.
     unknown = StepType(key, _nothing, StepOptions(outcomes=lambda config: ()))

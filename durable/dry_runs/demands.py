@@ -10,20 +10,20 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from durable.graph.builtins.templates import PARTY_KEYS, template_of
+from durable.dry_runs.library import Library, Sheet
+from durable.dry_runs.origins import ENGINE, Origins, Place
+from durable.dry_runs.schemas import input_schema
+from durable.dry_runs.wants import Want, comparisons
+from durable.graph.builtins.catalogue import ACTIONS, BUILT_INS, record
+from durable.graph.builtins.shorthands import PARTY_KEYS, template_of
 from durable.graph.conditions import Comparison
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.graph.operators import ORDERING, Collation
 from durable.graph.schemas import Known
 from durable.graph.scope import Scope
-from durable.graph.validation.catalogue import ACTIONS, BUILT_INS, record
 from durable.graph.values import compile_value, form_of, paths_in
 from durable.machine.program import Step
 from durable.payloads import Json
-from durable.rehearsal.library import Library, Sheet
-from durable.rehearsal.origins import ENGINE, Origins, Place
-from durable.rehearsal.schemas import input_schema
-from durable.rehearsal.wants import Want, comparisons
 from durable.runtime.facts import FactSource
 from durable.steps.results import Fail, Retry
 

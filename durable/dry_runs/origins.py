@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from durable import limits
+from durable.dry_runs.library import Library, Sheet
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.fields import as_object
 from durable.graph.paths import MISSING, Keys, child
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.graph.values import form_of
 from durable.machine.program import Step
 from durable.payloads import Json
-from durable.rehearsal.library import Library, Sheet
 
 EACH = "*"
 """The key that stands for every item of a list."""

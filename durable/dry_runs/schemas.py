@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from durable.dry_runs.wants import plain
 from durable.graph.inputs import DeclaredInput, known_input
 from durable.graph.instants import as_moment
 from durable.graph.numbers import as_number
 from durable.graph.paths import MISSING
 from durable.graph.schemas import Known
 from durable.payloads import Json
-from durable.rehearsal.wants import plain
 
 _AHEAD = timedelta(days=30)  # Far enough that a reminder some weeks before it is still to come.
 _LONGEST_TEXT = 1_000

@@ -13,20 +13,20 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from durable.dry_runs import turning
+from durable.dry_runs.assumptions import NOTHING, Assume, at_visit
+from durable.dry_runs.limiting import Budget, Spent
+from durable.dry_runs.origins import Place
+from durable.dry_runs.player import Player
+from durable.dry_runs.results import Basis, DryRun, EdgeName, Exploration, PathFault
+from durable.dry_runs.scenario import Scenario
+from durable.dry_runs.trial import Trial
+from durable.dry_runs.walks import Walked, visits, walk
 from durable.errors import InvalidInput
 from durable.graph.scope import Scope
 from durable.machine.program import Program
 from durable.machine.step_runs import StepRun, StepStatus
 from durable.payloads import Json
-from durable.rehearsal import turning
-from durable.rehearsal.assumptions import NOTHING, Assume, at_visit
-from durable.rehearsal.limiting import Budget, Spent
-from durable.rehearsal.origins import Place
-from durable.rehearsal.player import Player
-from durable.rehearsal.rehearsal import Rehearsal
-from durable.rehearsal.results import Basis, DryRun, EdgeName, Exploration, PathFault
-from durable.rehearsal.scenario import Scenario
-from durable.rehearsal.walks import Walked, visits, walk
 
 _LOOP_PASSES = 12
 _MOST_VISITS = 60
@@ -117,10 +117,10 @@ class Explorer:
 
     async def _try(self, variant: _Variant) -> None:
         budget = self._budget
-        rehearsal = Rehearsal(self._scenario, budget, variant.choices, variant.pins, _MOST_VISITS)
+        trial = Trial(self._scenario, budget, variant.choices, variant.pins, _MOST_VISITS)
         steps, size = budget.steps, budget.bytes
         try:
-            walked = await walk(rehearsal)
+            walked = await walk(trial)
         except InvalidInput:
             if self._paths:
                 return  # No start would take these values.
@@ -146,7 +146,7 @@ class Explorer:
                     yield edge, assumed and steps[run.node].decide is not None
 
     def _keep(self, walked: Walked, course: Sequence[tuple[EdgeName, bool]]) -> bool:
-        taken, faults = {edge for edge, _ in course}, walked.root.rehearsal.faults
+        taken, faults = {edge for edge, _ in course}, walked.root.trial.faults
         unforced = {edge for edge, forced in course if not forced}
         new = not (taken <= self._taken and unforced <= self._unforced)
         if self._paths and not new and faults.keys() <= self._faults.keys():
@@ -218,7 +218,7 @@ class Explorer:
             return [chosen]
         found = turning.Turns([], opaque=True)
         if step.node.type in ("condition", "branch") and edge.outcome != "error":
-            source = player.rehearsal.facts(player.sheet, player.subject, run.started_at)
+            source = player.trial.facts(player.sheet, player.subject, run.started_at)
             scope.facts.clear()
             found = await turning.turns(
                 self._scenario, player.sheet, step.node, edge.outcome, source, scope

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from durable.dry_runs import schemas
+from durable.dry_runs.demands import Demand
+from durable.dry_runs.origins import EACH, Place
+from durable.dry_runs.wants import Want
 from durable.graph.paths import MISSING, Keys, as_index, child
 from durable.graph.schemas import Known
 from durable.payloads import Json
-from durable.rehearsal import schemas
-from durable.rehearsal.demands import Demand
-from durable.rehearsal.origins import EACH, Place
-from durable.rehearsal.wants import Want
 
 _ITEMS = 2
 _MOST_ITEMS = 100

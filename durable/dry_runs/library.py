@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from durable.errors import Finding, InvalidGraph, UnknownDefinition
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.builtins.fans import children_of
 from durable.graph.inputs import compile_inputs
-from durable.graph.model import parse_graph
+from durable.graph.parsing import parse_graph
 from durable.graph.validation import validate_graph
-from durable.graph.validation.catalogue import BUILT_INS
 from durable.machine.program import Program, Step, branch_name, compile_graph
 from durable.payloads import Json
 from durable.runtime.programs import Compiled
