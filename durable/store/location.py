@@ -3,13 +3,20 @@
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote_plus, urlsplit
 
 from durable.errors import ConfigurationError
 
 LOCAL = "local"
 _SCHEMA = re.compile(r"(?!pg_)[A-Za-z_][A-Za-z0-9_-]{0,62}")
 _EXAMPLE = "postgresql://user:password@host/database"
+
+# libpq and SQLAlchemy act on these themselves. asyncpg would pass them on, and the server refuse.
+_FOR_OTHER_DRIVERS = re.compile(
+    r"(connect_timeout|keepalives(_idle|_interval|_count)?|fallback_application_name"
+    r"|prepared_statement_cache_size)=.*|(channel_binding|gssencmode)=(disable|prefer)"
+)
+_CERTIFICATE_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,4 +59,19 @@ def locate(url: str | None, schema: str) -> Location:
             f"The schema name {schema!r} must be at most 63 letters, digits, hyphens and "
             "underscores, and start with a letter or an underscore, but not with pg_."
         )
-    return Location(url, schema)
+    address, _, query = url.partition("?")
+    options = [_for_asyncpg(o) for o in query.split("&") if not _FOR_OTHER_DRIVERS.fullmatch(o)]
+    return Location(f"{address}?{'&'.join(options)}" if any(options) else address, schema)
+
+
+def _for_asyncpg(option: str) -> str:
+    name, _, value = option.partition("=")
+    if option in ("channel_binding=require", "gssencmode=require"):
+        raise ConfigurationError(
+            f"The database URL has {option}, which asyncpg cannot do. Leave that out, and use "
+            "sslmode=verify-full to be sure of the server."
+        )
+    # The driver's error for a missing file is the same as for a server that is down.
+    if name in _CERTIFICATE_FILES and value and not os.access(unquote_plus(value), os.R_OK):
+        raise ConfigurationError(f"The {name} of the database URL must be a file that can be read.")
+    return f"sslmode={value}" if name == "ssl" else option  # SQLAlchemy's word for asyncpg.

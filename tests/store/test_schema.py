@@ -35,6 +35,12 @@ async def test_a_schema_with_other_tables_of_our_names_is_left_alone(url, schema
     assert await db.fetchval("SELECT count(*) FROM pg_tables WHERE schemaname = $1", taken) == 1
 
 
+async def test_a_url_that_was_written_for_another_driver_connects(url, schema, client):
+    options = "connect_timeout=5&keepalives_idle=30&channel_binding=prefer&ssl=prefer"
+    async with Client(f"{url}{'&' if '?' in url else '?'}{options}", schema=schema) as other:
+        assert await other.instances() == []
+
+
 async def test_an_unreachable_database_is_named_without_its_password(tmp_path):
     async with Client(f"postgresql://ann:hunter2@/shop?host={tmp_path}") as client:
         with pytest.raises(DatabaseUnavailable, match=r"shop.*Check that it is running") as refused:
@@ -63,6 +69,8 @@ def test_no_spelling_of_a_password_reaches_a_message(given):
         (None, "durable", "DURABLE_DATABASE_URL"),
         ("mysql://db/shop", "durable", "must look like"),
         (5432, "durable", "must be text"),
+        ("postgresql:///shop?channel_binding=require", "durable", "asyncpg cannot"),
+        ("postgresql:///shop?sslrootcert=no-such.crt", "durable", "sslrootcert.*a file"),
         ("local", 'a"b', "schema name"),
         ("local", "pg_mine", "schema name"),
     ],
