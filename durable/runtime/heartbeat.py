@@ -60,6 +60,10 @@ class Heartbeat:
         connected_at = self._connected_at
         return monotonic() - connected_at if connected_at is not None and self.healthy else 0
 
+    def note_outage(self) -> None:
+        """Count other processes' leases from the next renewal, as after one that failed."""
+        self._connected_at = None
+
     def start(self) -> None:
         """Begin renewing a lease that has just been taken."""
         self._renewed_at = monotonic()

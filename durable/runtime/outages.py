@@ -2,14 +2,19 @@
 
 import asyncio
 import logging
+import socket
+import ssl
 from collections.abc import Awaitable, Callable, Iterator
 from time import monotonic
 from typing import TypeVar
+
+import asyncpg
 
 from durable.errors import DatabaseUnavailable, LeaseLost
 from durable.graph.failures import FailureCode
 from durable.steps.results import Retry
 from durable.store.database import Database
+from durable.store.location import Location
 
 T = TypeVar("T")
 
@@ -53,3 +58,41 @@ async def persist(call: Callable[[], Awaitable[T]]) -> T:
         except DatabaseUnavailable as error:
             report(error)
         await asyncio.sleep(next(delays))
+
+
+async def wait_for_database(location: Location) -> bool:
+    """Wait until a server that is down takes connections, and say whether it was down.
+
+    What no waiting would mend, such as a wrong password, is raised at once.
+    """
+    delays, was_down = pauses(), False
+    while True:
+        try:
+            await (await Database(location).connect()).close()
+        except DatabaseUnavailable as error:
+            # With no `database`, it is the local one, which has said why it does not start.
+            if not (error.database and _is_down(error.__cause__)):
+                raise
+            report(error)
+        else:
+            return was_down
+        was_down = True
+        await asyncio.sleep(next(delays))
+
+
+def _is_down(cause: BaseException | None) -> bool:
+    """Tell a server that is away, starting, full or not yet promoted from a mistaken URL."""
+    match cause:
+        case socket.gaierror():  # A resolver that is away, unlike one that knows no such host.
+            return cause.errno == socket.EAI_AGAIN
+        case ssl.SSLError() | PermissionError():
+            return False
+        case OSError():
+            return "rejected SSL upgrade" not in str(cause)  # The driver has no class for this.
+    return isinstance(
+        cause,
+        asyncpg.ConnectionDoesNotExistError
+        | asyncpg.OperatorInterventionError
+        | asyncpg.InsufficientResourcesError
+        | asyncpg.TargetServerAttributeNotMatched,
+    )

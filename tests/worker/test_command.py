@@ -78,10 +78,14 @@ async def test_a_mistake_gets_a_message_and_no_traceback(arguments, env, message
     assert len(worker.log.splitlines()) == 1
 
 
-async def test_an_unreachable_database_is_named_without_its_password(processes, tmp_path):
+async def test_a_worker_that_waits_for_its_database_names_it_and_can_be_stopped(
+    processes, tmp_path
+):
     worker = processes.spawn(APP, "--database", f"postgresql://me:hunter2@/shop?host={tmp_path}")
+    await worker.logged("Trying again")
+    worker.terminate()
 
-    assert await worker.exited() == 1
+    assert await worker.exited() == 0
     assert "Cannot connect to PostgreSQL" in worker.log
     assert "hunter2" not in worker.log
     assert "Traceback" not in worker.log

@@ -5,12 +5,13 @@ from http.client import HTTPConnection
 
 import pytest
 
+from durable_worker.health import serving_health
 from tests.support.trial_app import APP
 from tests.support.waiting import until
 
 
-def probe(port):
-    connection = HTTPConnection("127.0.0.1", port, timeout=10)
+def probe(port, host="127.0.0.1"):
+    connection = HTTPConnection(host, port, timeout=10)
     try:
         connection.request("GET", "/")
         response = connection.getresponse()
@@ -45,3 +46,13 @@ async def test_a_port_in_use_is_named(processes):
         worker = processes.spawn(APP, "--health-host", "127.0.0.1", "--health-port", port)
         assert await worker.exited() == 1
     assert f"Cannot serve health on 127.0.0.1:{port}" in worker.log
+
+
+def test_health_can_be_served_on_ipv6():
+    try:
+        with socket.create_server(("::1", 0), family=socket.AF_INET6) as reserved:
+            port = reserved.getsockname()[1]
+    except OSError:
+        pytest.skip("This machine has no IPv6.")
+    with serving_health("::1", port, lambda: True):
+        assert probe(port, "::1") == (200, "ok")

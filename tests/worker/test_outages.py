@@ -3,10 +3,11 @@
 import asyncio
 from uuid import uuid4
 
+import asyncpg
 import pytest
 from pydantic import BaseModel
 
-from durable import App, Client
+from durable import App, Client, DatabaseUnavailable
 from durable.store import leases
 from durable.store.database import Database
 from durable.store.location import locate
@@ -47,6 +48,44 @@ async def test_a_new_worker_counts_leases_from_the_end_of_recovery(own_database)
     assert not await reaped()
     await until(reaped)
     await store.close()
+
+
+async def test_a_worker_that_starts_before_its_database_waits_for_it(own_database, app, caplog):
+    url = own_database.start()
+    own_database.stop()
+    worker = Worker(app, url, schema="late", grace=0)
+    starting = asyncio.create_task(worker.__aenter__())
+    await until(lambda: "Trying again" in caplog.text or starting.done())
+    assert not worker.healthy
+
+    await asyncio.to_thread(own_database.start)
+    await starting
+    assert worker.healthy
+    # Other workers could not renew either, so their leases count from about now.
+    assert worker._engine.heartbeat.connected_for < 3_600
+    await worker.__aexit__()
+
+
+async def test_a_worker_with_a_wrong_url_or_password_does_not_wait(own_database, app):
+    url = own_database.start()
+    admin = await asyncpg.connect(url)
+    await admin.execute("CREATE ROLE u1 LOGIN PASSWORD 'right'")
+    rules = own_database.directory / "postgres" / "pg_hba.conf"
+    rules.write_text("local all u1 scram-sha-256\n" + rules.read_text())
+    await admin.close()
+    own_database.stop()
+    own_database.start()
+    async with LossyProxy(url) as proxy:
+        for wrong, message in [
+            (url.replace("durable@", "u1:wrong@"), "password authentication failed"),
+            (url.replace("durable@", "u2@"), '"u2" does not exist'),
+            (url.replace("/postgres?", "/shop?"), '"shop" does not exist'),
+            (f"{url}&colour=red", "colour"),
+            (proxy.url.replace("disable", "require"), "rejected SSL"),
+        ]:
+            with pytest.raises(DatabaseUnavailable, match=message):
+                async with asyncio.timeout(30), Worker(app, wrong):
+                    pass
 
 
 async def test_a_lapsed_workers_open_transactions_are_ended(url, schema, db, start_worker):

@@ -54,6 +54,17 @@ async def test_a_stop_sent_to_every_process_keeps_the_grace_until_the_supervisor
     assert (await instance.steps())[1].error.code == "shutdown"
 
 
+async def test_children_that_wait_for_the_database_do_not_outlive_the_supervisor(
+    processes, tmp_path
+):
+    down = f"postgresql://u1@/shop?host={tmp_path}"
+    supervisor = processes.spawn(APP, "--processes", 2, "--database", down)
+    await supervisor.logged("Trying again")
+    children = supervisor.descendants()
+    supervisor.kill()
+    await until(lambda: all(map(has_ended, children)))
+
+
 async def test_children_that_cannot_start_end_the_supervisor(processes):
     supervisor = processes.spawn(APP, "--processes", 2, "--no-migrate")
 

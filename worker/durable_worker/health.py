@@ -1,11 +1,13 @@
 """The health endpoint. It has a thread of its own, so a busy event loop does not fail a probe."""
 
 import json
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 
 from durable.errors import ConfigurationError
 
@@ -35,8 +37,13 @@ def serving_health(host: str, port: int | None, healthy: Callable[[], bool]) -> 
         def log_message(self, format: str, *args: object) -> None:
             """Probes come every few seconds, and are not worth a line each."""
 
+    # Not `HTTPServer`, which asks DNS for its own name as it binds, and may wait long for that.
+    class Server(ThreadingTCPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        allow_reuse_address = daemon_threads = True
+
     try:
-        server = ThreadingHTTPServer((host, port), Handler)
+        server = Server((host, port), Handler)
     except (OSError, OverflowError) as error:
         raise ConfigurationError(
             f"Cannot serve health on {host}:{port}: {error}. Choose another --health-port."

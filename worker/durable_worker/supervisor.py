@@ -84,6 +84,7 @@ def _child(options: Options, healthy_at: Any, slot: int) -> None:
     # Out of the terminal's group, so that its keys reach the supervisor alone.
     os.setpgid(0, 0)
     configure_logging(options.log_format, options.log_level)
+    threading.Thread(target=_end_with_supervisor, daemon=True).start()
 
     def serve() -> int:
         worker = build_worker(options)
@@ -95,9 +96,13 @@ def _child(options: Options, healthy_at: Any, slot: int) -> None:
 
 
 def _report(worker: Worker, healthy_at: Any, slot: int) -> None:
-    parent = multiprocessing.parent_process()
-    while parent and parent.is_alive():
+    while True:
         if worker.healthy:
             healthy_at[slot] = time.monotonic()
-        parent.join(_REPORT_SECONDS)
-    os.kill(os.getpid(), signal.SIGTERM)  # The supervisor was killed: do not outlive it.
+        time.sleep(_REPORT_SECONDS)
+
+
+def _end_with_supervisor() -> None:
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)

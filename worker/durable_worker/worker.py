@@ -10,6 +10,7 @@ from durable.errors import ConfigurationError
 from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
 from durable.runtime.hosting import Hosted
 from durable.runtime.operations.retention import AgesLike
+from durable.runtime.outages import wait_for_database
 from durable.runtime.service import Service
 from durable.steps.app import App
 from durable.steps.results import DurationLike
@@ -24,6 +25,8 @@ log = logging.getLogger("durable.worker")
 
 class Worker:
     """Runs an app's steps, and the timer service, for as long as its `async with` block lasts.
+
+    Entering the block waits for a database that is down. A wrong URL or password raises at once.
 
     - `concurrency`: how many instances run at once. One that waits takes no slot.
     - `queues`: serve only the step types on these queues. By default, all.
@@ -100,6 +103,7 @@ class Worker:
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[Engine]:
         settings, location = self.settings, self._location
+        was_down = await wait_for_database(location)
         async with Client(location.url, app=self._app, schema=location.schema) as client:
             if self._migrate and (applied := await client.migrate()):
                 log.info("Applied migrations %s.", ", ".join(map(str, applied)))
@@ -114,6 +118,8 @@ class Worker:
                 claims_work="steps" in settings.roles,
                 fires_timers="timers" in settings.roles,
             )
+            if was_down:
+                engine.heartbeat.note_outage()
             engine.on_lifespan_entered = self.on_lifespan_entered
             services, timers = self._services(engine), "timers" in settings.roles
             async with engine.running(services, settings.grace, keeps_time=timers):
