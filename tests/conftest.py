@@ -4,6 +4,7 @@ A test that asks for `env` runs on the test kit, and so do its `client`, `db` an
 that, unless running workers are the point.
 """
 
+import asyncio
 import os
 from contextlib import AsyncExitStack
 from uuid import uuid4
@@ -12,9 +13,11 @@ import asyncpg
 import pytest
 
 from durable import App, Client
-from durable.store import clock
+from durable.store import clock, scratch
+from durable.store.database import Database
 from durable.store.hints import Hint
 from durable.store.local import LocalDatabase
+from durable.store.location import locate
 from durable_worker import Worker
 from tests.support.processes import WorkerProcesses
 
@@ -53,8 +56,20 @@ def kit(request):
 
 
 @pytest.fixture
-def schema(kit):
-    return kit.schema if kit else f"test_{uuid4().hex[:12]}"
+def schema(kit, durable_url):
+    name = kit.schema if kit else f"test_{uuid4().hex[:12]}"
+    yield name
+    if not kit and "DURABLE_TEST_DATABASE_URL" in os.environ:  # A throwaway server goes whole.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            runner.run(drop_schema(durable_url, name))
+
+
+async def drop_schema(url, name):
+    db = Database(locate(url, name), size=1)
+    try:
+        await scratch.drop(db)
+    finally:
+        await db.close()
 
 
 @pytest.fixture

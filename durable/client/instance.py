@@ -8,6 +8,7 @@ from durable import payloads
 from durable.client import verifying
 from durable.client.arguments import check_cancellation, check_number
 from durable.client.description import Description, describe
+from durable.client.paging import Page, page_in_history
 from durable.client.publishing import Version
 from durable.client.results import unknown_instance
 from durable.client.sending import outgoing
@@ -103,11 +104,16 @@ class Instance:
         interpreter = fold(version.program, stored.events, stored.snapshot)
         return describe(version, interpreter, standing, stored)
 
-    async def steps(self) -> list[StepRun]:
-        """Return every attempt so far, in order, with its input, output, outcome and error."""
+    async def steps(self, *, limit: int | None = None, cursor: str | None = None) -> Page[StepRun]:
+        """Return every attempt so far, in order, with its input, output, outcome and error.
+
+        With a `limit`, return that many, and a `next_cursor` to pass as `cursor` for more.
+        """
         version, stored = await self._load(whole=True)
         first = await self._session.programs.first(version, stored.events)
-        return step_runs(first.program, stored.events)
+        return page_in_history(
+            step_runs(first.program, stored.events), stored.events, limit, cursor
+        )
 
     async def timeline(self, *, whole: bool = False) -> Timeline:
         """Return its attempts, who did what to it, and the way that it has come.
@@ -116,9 +122,10 @@ class Instance:
         """
         return await read_timeline(self._session, *await self._load(whole=False), whole)
 
-    async def history(self) -> list[Event]:
-        """Return the ordered record that `durable.replay` folds."""
-        return (await self._load(whole=True))[1].events
+    async def history(self, *, limit: int | None = None, cursor: str | None = None) -> Page[Event]:
+        """Return the ordered record that `durable.replay` folds. It is paged like `steps`."""
+        history = (await self._load(whole=True))[1].events
+        return page_in_history(history, history, limit, cursor)
 
     async def graph(self) -> dict[str, Json]:
         """Return the graph of the version that it runs now.

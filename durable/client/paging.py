@@ -1,10 +1,12 @@
 """Long lists, a page at a time."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from durable.client.arguments import as_uuid
 from durable.errors import InvalidInput
+from durable.machine.events import Event, Started
 
 MOST_IN_A_PAGE = 1_000
 
@@ -22,6 +24,28 @@ class Page(list[T]):
 def page_of(found: Sequence[T], limit: int, cursor_of: Callable[[T], str]) -> Page[T]:
     """Make a page of up to `limit + 1` results. The extra one only shows that there are more."""
     return Page(found[:limit], cursor_of(found[limit - 1]) if len(found) > limit else None)
+
+
+def page_in_history(
+    whole: Sequence[T], history: Sequence[Event], limit: int | None, cursor: str | None
+) -> Page[T]:
+    """Cut a page from a list that grows with a history. With no `limit`, it has all the rest.
+
+    A restart begins the history anew, so a cursor holds the count of restarts beside its place.
+    """
+    first, begin = history[0], 0
+    restarts = first.origin.restarts if isinstance(first, Started) and first.origin else 0
+    if cursor is not None:
+        if not (parts := re.fullmatch(r"([0-9]{1,18})-([0-9]{1,9})", str(cursor))):
+            raise bad_cursor(cursor)
+        if int(parts[1]) != restarts:
+            raise InvalidInput("The instance has restarted since that page. Leave out the cursor.")
+        begin = int(parts[2])
+    if limit is None:
+        return Page(whole[begin:], None)
+    check_limit(limit)
+    end = begin + limit
+    return Page(whole[begin:end], f"{restarts}-{end}" if end < len(whole) else None)
 
 
 def check_limit(limit: int) -> None:

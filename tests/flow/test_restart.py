@@ -1,6 +1,9 @@
 from dataclasses import replace
 from time import monotonic
 
+import pytest
+
+from durable import InvalidInput
 from durable.runtime.engine import Engine
 from durable.runtime.run import open_run
 from durable.store import claims
@@ -98,3 +101,15 @@ async def test_a_claim_that_read_it_before_a_restart_does_not_run_that_round_aga
         # A claim reads the history as of its start, and the queue's row as of its lock.
         await (await open_run(engine, replace(second, row=first.row))).advance()
     assert (len(set(billed)), await instance.result(30)) == (2, {"last": 1})
+
+
+async def test_a_cursor_from_before_a_restart_is_refused(app, env, launch):
+    bills(app)
+    instance = await launch(subscription())
+    await env.run_until_idle()
+    cursor = (await instance.steps(limit=1)).next_cursor
+    assert [run.node for run in await instance.steps(cursor=cursor)] == ["hear"]
+    await instance.signal("tick")
+    await env.run_until_idle()
+    with pytest.raises(InvalidInput, match="has restarted"):
+        await instance.steps(cursor=cursor)

@@ -127,6 +127,20 @@ async def test_a_service_starts_signals_and_awaits_an_instance(
     assert refusal(await api.get(f"/instances/{id}/result?wait=61")) == (422, "invalid_input")
 
 
+@pytest.mark.parametrize("part", ["steps", "history"])
+async def test_a_long_instance_is_read_a_page_at_a_time(app, env, launch, api, get, part):
+    app.step("shop.pack")(lambda ctx: None)
+    instance = await launch(chain(*(node(f"n{n}", "shop.pack") for n in range(5))))
+    await instance.result()
+    path = f"/instances/{instance.id}/{part}"
+    pages = [await get(path, limit=3)]
+    while cursor := pages[-1]["next_cursor"]:
+        pages.append(await get(path, limit=3, cursor=cursor))
+    assert [len(page["items"]) for page in pages] == [3, 3, 1]
+    assert [item for page in pages for item in page["items"]] == (await get(path))["items"]
+    assert refusal(await api.get(path, params={"cursor": "3"})) == (422, "invalid_input")
+
+
 async def test_the_history_names_the_caller_of_each_intervention(app, client, launch, api, post):
     failures = [Fail("declined", "No funds.", {"short": 5})]
 

@@ -79,7 +79,7 @@ class Search(BaseModel):
 
 
 class History(Listing[Event]):
-    """Every entry, oldest first. Each says in `type` what it is."""
+    """Entries, oldest first. Each says in `type` what it is."""
 
 
 class Created(BaseModel):
@@ -151,9 +151,11 @@ async def describe_instance(instance: NamedInstance) -> Description:
 
 
 @router.get("/instances/{id}/steps")
-async def list_steps(instance: NamedInstance) -> Listing[StepRun]:
-    """List every attempt so far, in order."""
-    return listing(await instance.steps())
+async def list_steps(
+    instance: NamedInstance, limit: Limit = 100, cursor: Cursor = None
+) -> Listing[StepRun]:
+    """List the attempts so far, in order."""
+    return listing(await instance.steps(limit=limit, cursor=cursor))
 
 
 @router.get("/instances/{id}/graph")
@@ -169,9 +171,12 @@ async def export_instance(instance: NamedInstance) -> dict[str, Json]:
 
 
 @router.get("/instances/{id}/history")
-async def get_history(instance: NamedInstance) -> History:
+async def get_history(
+    instance: NamedInstance, limit: Limit = 100, cursor: Cursor = None
+) -> History:
     """Return the ordered record of all that has happened, and who made each change."""
-    return History(items=await instance.history(), next_cursor=None)
+    page = await instance.history(limit=limit, cursor=cursor)
+    return History(items=page, next_cursor=page.next_cursor)
 
 
 @router.get(
