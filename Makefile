@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs bench bench-wide chaos soak model hosts
+.PHONY: demo test lint stubs bench bench-wide chaos soak model hosts installs
 
 demo: .venv/.has-local
 	$(BIN)/durable demo
@@ -37,6 +37,10 @@ model: .venv/.has-dev
 # It needs root, iproute2 and pgbouncer.
 hosts: .venv/.has-dev
 	$(BIN)/pytest --timeout 900 tests/hosts/test_network.py tests/hosts/test_pooler.py
+
+# It needs root, and Python 3.11 and 3.13. To name them or choose cases: ARGS=--help
+installs:
+	$(PYTHON) tests/installs/check.py $(ARGS)
 
 soak: .venv/.has-dev
 	$(BIN)/python -m tests.chaos.soak --minutes 20
