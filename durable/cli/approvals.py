@@ -1,5 +1,6 @@
 """`durable approvals`, `durable approve` and `durable reject`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -7,6 +8,7 @@ from cyclopts import Parameter
 from durable.cli import terminal
 from durable.cli.arguments import AsJson
 from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.store.approval_requests import ApprovalRequest
 
 RequestId = Annotated[str, Parameter(help="The request's id, as `durable approvals` shows it.")]
 User = Annotated[str, Parameter(help="The approver's user id.")]
@@ -32,25 +34,22 @@ async def approvals(
     """
     async with target.connect() as client:
         page = await client.approvals.pending(user=user, limit=limit, cursor=cursor)
-    if as_json:
-        terminal.say_json(list(page))
-    elif page:
-        terminal.say_table(
-            ["ID", "TITLE", "OWNER", "EXPIRES"],
-            (
-                [
-                    request.id,
-                    request.title or f"{request.definition}: {request.node}",
-                    request.owner,
-                    terminal.moment(request.expires_at, "%Y-%m-%d %H:%M"),
-                ]
-                for request in page
-            ),
-        )
-    else:
-        terminal.note(f'No request is waiting for "{user}".')
-    if page.next_cursor:
-        terminal.note(f"There are more. Add --cursor {page.next_cursor}")
+    terminal.say_found(page, _say_requests, f'No request is waiting for "{user}".', as_json=as_json)
+
+
+def _say_requests(found: Sequence[ApprovalRequest]) -> None:
+    terminal.say_table(
+        ["ID", "TITLE", "OWNER", "EXPIRES"],
+        (
+            [
+                request.id,
+                request.title or f"{request.definition}: {request.node}",
+                request.owner,
+                terminal.moment(request.expires_at, "%Y-%m-%d %H:%M"),
+            ]
+            for request in found
+        ),
+    )
 
 
 async def approve(

@@ -8,10 +8,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from durable.cli import terminal
+from durable.cli.arguments import read_app
 from durable.client.client import Client
 from durable.steps.app import App
 from durable.store.location import LOCAL, Location, locate
-from durable_worker.loading import load_app
 
 DatabaseUrl = Annotated[
     str | None,
@@ -50,8 +50,9 @@ class Server:
     ) -> AsyncIterator[Client]:
         """Open a client. The local database is this command's to manage, so it is migrated."""
         location = self.locate()
-        if app is None and self.codec:
-            app = App(codec=load_app(self.codec).registry.codec)
+        if self.codec and not (app and app.registry.codec):
+            app = app or App()
+            app.registry.codec = read_app(self.codec).registry.codec
         async with Client(location.url, app=app, schema=location.schema) as client:
             if migrate or location.url == LOCAL:
                 await client.migrate()

@@ -1,9 +1,11 @@
 """`durable definitions`, `versions`, `retire` and `activate`."""
 
+from collections.abc import Sequence
+
 from durable.cli import terminal
 from durable.cli.arguments import AsJson, DefinitionKey
 from durable.cli.connecting import DEFAULT_TARGET, Target
-from durable.store.definitions import DefinitionStatus
+from durable.store.definitions import DefinitionStatus, DefinitionSummary
 
 
 async def definitions(
@@ -27,20 +29,17 @@ async def definitions(
     """
     async with target.connect() as client:
         page = await client.definitions.list(status=status, limit=limit, cursor=cursor)
-    if as_json:
-        terminal.say_json(list(page))
-    elif page:
-        terminal.say_table(
-            ["KEY", "OWNER", "STATUS", "VERSION", "DRAFT", "SUBJECT", "NAME"],
-            (
-                [d.key, d.owner, d.status, d.version, "yes" * d.has_draft, d.subject_type, d.name]
-                for d in page
-            ),
-        )
-    else:
-        terminal.note("No definitions were found.")
-    if page.next_cursor:
-        terminal.note(f"There are more. Add --cursor {page.next_cursor}")
+    terminal.say_found(page, _say_definitions, "No definitions were found.", as_json=as_json)
+
+
+def _say_definitions(found: Sequence[DefinitionSummary]) -> None:
+    terminal.say_table(
+        ["KEY", "OWNER", "STATUS", "VERSION", "DRAFT", "SUBJECT", "NAME"],
+        (
+            [d.key, d.owner, d.status, d.version, "yes" * d.has_draft, d.subject_type, d.name]
+            for d in found
+        ),
+    )
 
 
 async def versions(

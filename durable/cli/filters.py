@@ -9,7 +9,7 @@ from durable.client.searching import Filters
 from durable.errors import InvalidInput
 
 
-@Parameter(name="*", group="Filters, instead of an id")
+@Parameter(name="*", group="Filters")
 @dataclass(frozen=True, kw_only=True)
 class Where:
     definition: str | None = None

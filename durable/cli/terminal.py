@@ -3,16 +3,18 @@
 import errno
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import TextIO
+from typing import TextIO, TypeVar
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from durable.errors import InvalidGraph
+
+T = TypeVar("T")
 
 _STYLES = {
     "completed": "green",
@@ -117,6 +119,20 @@ def say_status(what: str, name: str, status: str, *, changed: bool, as_json: boo
         say_json({what: name, "status": status, "changed": changed})
     else:
         say(f'"{name}" is now {status}.' if changed else f'"{name}" was {status} already.')
+
+
+def say_found(
+    found: Sequence[T], say_rows: Callable[[Sequence[T]], None], none: str, *, as_json: bool
+) -> None:
+    """Print a list, or say that it is empty. For a page, say too how to get the next."""
+    if as_json:
+        say_json(list(found))
+    elif found:
+        say_rows(found)
+    else:
+        note(none)
+    if cursor := getattr(found, "next_cursor", None):
+        note(f"There are more. Add --cursor {cursor}")
 
 
 @_writing()

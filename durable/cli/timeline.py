@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from durable.cli import happenings, terminal
+from durable.cli import terminal, timeline_events
 from durable.graph.wording import span
 from durable.machine import events
 from durable.machine.records import Failure, Phase
@@ -32,7 +32,7 @@ def say_timeline(
     most: int = 100,
 ) -> None:
     """Print up to `most` rows, an attempt's where it ended. Of more, the middle is left out."""
-    told = [event for event in history if happenings.is_told(event)]
+    told = [event for event in history if timeline_events.is_told(event)]
     # Of those with the same time, a cause comes before the attempts, and a wait after them.
     entries = [
         *(_Entry(event.at, event) for event in told if not isinstance(event, events.StepParked)),
@@ -88,9 +88,9 @@ def _cells(entry: _Entry) -> list[object]:
             took = run.ended_at and span(run.ended_at - run.started_at)
             return [name(run), run.attempt, terminal.status(run.status), took, _cut(gist(run))]
         case (request, audited):
-            node, (what, detail) = request.node, happenings.of_approval(request, audited)
+            node, (what, detail) = request.node, timeline_events.of_approval(request, audited)
         case event:
-            node, (what, detail) = getattr(event, "node", ""), happenings.of_event(event)
+            node, (what, detail) = getattr(event, "node", ""), timeline_events.of_event(event)
     return [terminal.text(node, "dim"), "", terminal.text(what, "bold"), "", _cut(detail)]
 
 

@@ -1,5 +1,6 @@
 """`durable schedules` and `durable hook`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from durable.cli import terminal
@@ -14,25 +15,25 @@ async def schedules(*, as_json: AsJson = False, target: Target = DEFAULT_TARGET)
     """List the active schedules with their next and last slots, the soonest first."""
     async with target.connect() as client:
         found = await client.schedules()
-    if as_json:
-        terminal.say_json(found)
-    elif found:
-        terminal.say_table(
-            ["DEFINITION", "OWNER", "WHEN", "NEXT", "LAST", "NOTE"],
-            (
-                [
-                    schedule.definition,
-                    schedule.owner,
-                    f"{schedule.timetable} ({schedule.timezone})",
-                    terminal.moment(schedule.next_slot, _MINUTES),
-                    terminal.moment(schedule.last_slot, _MINUTES),
-                    _note(schedule),
-                ]
-                for schedule in found
-            ),
-        )
-    else:
-        terminal.note("No active definition has a schedule.")
+    none = "No active definition has a schedule."
+    terminal.say_found(found, _say_schedules, none, as_json=as_json)
+
+
+def _say_schedules(found: Sequence[Schedule]) -> None:
+    terminal.say_table(
+        ["DEFINITION", "OWNER", "WHEN", "NEXT", "LAST", "NOTE"],
+        (
+            [
+                schedule.definition,
+                schedule.owner,
+                f"{schedule.timetable} ({schedule.timezone})",
+                terminal.moment(schedule.next_slot, _MINUTES),
+                terminal.moment(schedule.last_slot, _MINUTES),
+                _note(schedule),
+            ]
+            for schedule in found
+        ),
+    )
 
 
 def _note(schedule: Schedule) -> str:

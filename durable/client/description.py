@@ -35,8 +35,8 @@ class WaitingFor:
             return "its condition"
         if self.event == fans.SETTLED:
             return "its children"
-        if self.event.startswith("durable."):  # The engine's own, such as an approval.
-            return f"the {self.event.removeprefix('durable.').split()[0]} {self.correlation}"
+        if topic := engine_topic(self.event):
+            return f"the {topic} {self.correlation}"
         address = "" if self.correlation is None else f' with correlation "{self.correlation}"'
         return f'the event "{self.event}"{address}'
 
@@ -103,6 +103,12 @@ def describe(
         why=None if ended else _why(interpreter, standing, waiting_for),
         upgrade_refusal=state.upgrade_refusal,
     )
+
+
+def engine_topic(event: str) -> str | None:
+    """Say what one of the engine's own events is about, such as "approval". None for a user's."""
+    rest = event.removeprefix("durable.")
+    return None if rest == event else rest.partition(" ")[0]
 
 
 def waiting_sentence(waiting_for: list[WaitingFor]) -> str:

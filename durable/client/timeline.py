@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import anyio.to_thread
 
 from durable import payloads
-from durable.client.description import Description, describe
+from durable.client.description import Description, describe, engine_topic
 from durable.client.results import unknown_instance
 from durable.client.session import Session
 from durable.machine import events
@@ -92,7 +92,7 @@ def _acts(history: Sequence[events.Event]) -> Iterator[events.Event]:
             names = {on.key: on.event for on in event.parking.listeners} or names
         elif isinstance(event, events.Signalled) and event.kind is SignalKind.EVENT:
             name = names.get(event.key, event.key or "")
-            if not name.startswith("durable."):  # The engine's own, such as a child's ending.
+            if not engine_topic(name):
                 yield replace(event, key=name)
 
 

@@ -1,6 +1,8 @@
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.support.graphs import START, chain, graph, node, ref
 
 ECHO = chain(node("a", "set", {"n": 1}), output=ref("input"))
@@ -80,3 +82,21 @@ async def test_a_wait_that_times_out_says_why(durable, client):
     outcome = await durable("start", "echo", "--wait", "--timeout", "0.1")
     assert outcome.status == 1
     assert "did not end within 0.1 s. No worker is running" in outcome.err
+
+
+@pytest.mark.parametrize("options", [[], ["--app", "bare_steps:app"]])
+async def test_a_command_that_loads_an_app_still_stores_through_the_codec(
+    durable, db, write, tmp_path, options
+):
+    (tmp_path / "bare_steps.py").write_text("from durable import App\napp = App()")
+    (tmp_path / "sealed.py").write_text(
+        "from durable import App\n"
+        "class Backwards:\n"
+        "    name = 'backwards'\n"
+        "    encode = decode = staticmethod(lambda data: data[::-1])\n"
+        "app = App(codec=Backwards())"
+    )
+    echo = write("echo.json", chain(output=ref("input")))
+    ran = await durable("run", echo, "--input", '"card"', "--codec", "sealed:app", *options)
+    assert ran.json == "card"
+    assert (await db.fetchval("SELECT input FROM instances")).startswith("!backwards:")

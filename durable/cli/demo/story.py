@@ -13,7 +13,7 @@ from durable.cli import terminal
 from durable.cli.connecting import DatabaseUrl, Target
 from durable.cli.demo import shop
 from durable.cli.demo.audit import Count, Order, audit
-from durable.cli.demo.crew import LEASE_SECONDS, Crew, DemoFailed
+from durable.cli.demo.workers import LEASE_SECONDS, DemoFailed, Workers
 from durable.cli.timeline import say_timeline
 from durable.client.client import Client
 from durable.client.instance import Instance
@@ -35,8 +35,8 @@ async def demo(*, database: DatabaseUrl = None) -> None:
         location = Location(LocalDatabase().start(), location.schema)
     _cancel_on(signal.SIGTERM, signal.SIGHUP)
     async with _shop(location) as (client, db):
-        with Crew(location) as crew:
-            hung = await _play(client, db, crew)
+        with Workers(location) as workers:
+            hung = await _play(client, db, workers)
         terminal.say()
         terminal.say(terminal.text(f"The timeline of order {_ORDERS[_HUNG].order_id}", "bold"))
         say_timeline(await hung.steps())
@@ -67,7 +67,7 @@ async def _shop(location: Location) -> AsyncIterator[tuple[Client, Database]]:
         await db.close()
 
 
-async def _play(client: Client, db: Database, crew: Crew) -> Instance:
+async def _play(client: Client, db: Database, workers: Workers) -> Instance:
     """Run every order to its end, through the kill, and return the one that was hung."""
     began, order_id = monotonic(), _ORDERS[_HUNG].order_id
 
@@ -87,20 +87,20 @@ async def _play(client: Client, db: Database, crew: Crew) -> Instance:
         return all(found.ended_at for found in await client.instances(limit=_COUNT))
 
     tell(f"Each order is reserved, charged and shipped, in the schema {db.location.schema}.")
-    workers = {crew.hire(), crew.hire()}
-    await crew.until("the workers to start", crew.ready)
-    tell(f"Workers {min(workers)} and {max(workers)} are running.")
+    pids = {workers.start(), workers.start()}
+    await workers.until("the workers to start", workers.ready)
+    tell(f"Workers {min(pids)} and {max(pids)} are running.")
     hung = (await client.start_many("order", _ORDERS))[_HUNG]
     tell(f"Placed {_COUNT} orders.")
 
-    victim = await crew.until(f"order {order_id} to be booked", booker)
+    victim = await workers.until(f"order {order_id} to be booked", booker)
     tell(f"Worker {victim} has booked order {order_id}, and has not finished that step.")
-    crew.kill(victim)
+    workers.kill(victim)
     tell(f"kill -9 {victim}", "bold red")
-    await crew.until("the takeover", taken_over)
-    (survivor,) = workers - {victim}
+    await workers.until("the takeover", taken_over)
+    (survivor,) = pids - {victim}
     tell(f"Its {LEASE_SECONDS} s lease has lapsed, and worker {survivor} has taken over.")
-    await crew.until("the orders to end", all_ended)
+    await workers.until("the orders to end", all_ended)
     tell("Every order has ended.")
     return hung
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 
 from durable.client.client import Client
-from durable.client.description import Description, WaitingFor, waiting_sentence
+from durable.client.description import Description, engine_topic, waiting_sentence
 from durable.client.timeline import Timeline
 from durable.machine.events import Event
 from durable.machine.records import Status
@@ -64,7 +64,7 @@ async def instance(
         "instance",
         about=about,
         remark=(about.why or "").removeprefix(waiting_sentence(about.waiting_for)),
-        signals=[part for part in about.waiting_for if _can_be_signalled(part)],
+        signals=[part for part in about.waiting_for if part.event and not engine_topic(part.event)],
         timeline=timeline,
         entries=entries[:_IN_A_PAGE],
         view={"node": node, "whole": whole or None},
@@ -103,10 +103,6 @@ async def _children(client: Client, about: Description) -> list[InstanceSummary]
         notable = await client.instances(parent=about.id, status=status, limit=_CHILDREN // 2)
         found |= {child.id: child for child in notable}
     return sorted(found.values(), key=lambda child: child.status not in statuses)[:_CHILDREN]
-
-
-def _can_be_signalled(part: WaitingFor) -> bool:
-    return part.event is not None and not part.event.startswith("durable.")
 
 
 def _entries(timeline: Timeline, node: str | None) -> Iterator[Entry]:

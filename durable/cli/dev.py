@@ -13,8 +13,8 @@ from pathlib import Path
 
 from durable.cli import terminal
 from durable.cli.connecting import DEFAULT_TARGET, Target
-from durable.cli.developing import EXIT_SECONDS, NO_SUCH_APP, Plan
-from durable.cli.serving import Site, stop_on_signal
+from durable.cli.dev_process import EXIT_SECONDS, NO_SUCH_APP, Plan
+from durable.cli.ui import Site, stop_on_signal
 from durable.errors import ConfigurationError
 from durable.store.local import LocalDatabase
 from durable.store.location import LOCAL
@@ -123,7 +123,7 @@ async def _running(
             shared = theirs.fileno(), listener.fileno()
             # With no bytecode, since Python takes it for fresh if an edit kept size and second.
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-BPum", "durable.cli.developing", *map(str, shared)),
+                *(sys.executable, "-BPum", "durable.cli.dev_process", *map(str, shared)),
                 pass_fds=shared,
                 start_new_session=True,
             )

@@ -23,7 +23,7 @@ from durable.errors import ConfigurationError
 from durable_worker.logs import configure_logging
 from durable_worker.stopping import STOP_SIGNALS
 
-_WEB_EXTRA = ("fastapi", "uvicorn", "jinja2", "python_multipart", "fast_sugiyama", "watchfiles")
+_WEB_EXTRA = ("fastapi", "uvicorn", "jinja2", "fast_sugiyama", "watchfiles")
 _SHORTEST_PUBLIC_TOKEN = 16
 _GRACE_SECONDS = 1  # A request that waits for a result would otherwise hold up the exit.
 
@@ -101,6 +101,7 @@ class Site:
         caller = Caller(self.user, client.owner, may_write=not self.read_only)
         config = uvicorn.Config(
             Standalone(client, self.token, caller, [self.host, *self.allow_host]),
+            http="h11",  # httptools, which it would prefer, puts no limit on a header's size.
             lifespan="off",
             log_config=None,
             log_level="warning",

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from durable.cli import terminal
 from durable.cli.connecting import Target
-from durable.cli.serving import Site, stop_on_signal
 from durable.cli.templates import say_synced
+from durable.cli.ui import Site, stop_on_signal
 from durable.client.client import Client
 from durable.errors import DurableError
 from durable.steps.app import App

@@ -25,7 +25,7 @@ class DemoFailed(DurableError):
     """The demo did not get to its end."""
 
 
-class Crew:
+class Workers:
     """Starts workers, and kills those that are left when its block ends."""
 
     def __init__(self, location: Location) -> None:
@@ -44,7 +44,7 @@ class Crew:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def hire(self) -> int:
+    def start(self) -> int:
         """Start a worker, and return its process id."""
         # An empty folder, where no file of the user's can shadow a module.
         folder = self._stack.enter_context(TemporaryDirectory(prefix="durable-demo-"))

@@ -34,5 +34,8 @@ async def test_list_filters_and_pages(durable, client):
     page = await durable("list", "--definition", "a", "--limit", 1)
     assert re.fullmatch(rf"ID .*\n{second.id} +a v1 +running .*\n", page.out)
     assert f"--cursor {second.id}" in page.err
+    assert (await durable("list", "b", "--on-version", 2, "--json")).json == []
+    assert len((await durable("list", "a", "--since", "2000-01-01", "--json")).json) == 2
+    assert "Name one definition" in (await durable("list", "a", "--definition", "b")).err
     for option in (["--cursor", second.id], ["--status", "cancelled"]):
         assert [i["id"] for i in (await durable("list", *option, "--json")).json] == [first.id]

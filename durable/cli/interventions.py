@@ -184,7 +184,12 @@ def _report(result: BulkResult, verb: str, as_json: bool) -> int:
     """Print the counts and the refusals, and return 1 if there are any of those."""
     if as_json:
         terminal.say_json(result)
-        return int(result.refused > 0)
+    else:
+        _say_counts(result, verb)
+    return int(result.refused > 0)
+
+
+def _say_counts(result: BulkResult, verb: str) -> None:
     for reason in result.refusals.values():
         terminal.note(reason)
     others = [
@@ -194,4 +199,3 @@ def _report(result: BulkResult, verb: str, as_json: bool) -> int:
     ]
     rest = "".join(f", {count:,} {words}" for count, words in others if count)
     terminal.say(f"{verb} {result.done:,}{rest}.")
-    return int(result.refused > 0)

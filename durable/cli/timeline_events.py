@@ -1,13 +1,12 @@
 """The rows of a timeline that are not attempts, each as a word and its detail."""
 
 from durable.cli import terminal
-from durable.client.description import WaitingFor
+from durable.client.description import WaitingFor, engine_topic
 from durable.graph.wording import listed, show
 from durable.machine import events
 from durable.machine.records import Parking, SignalKind
 from durable.store.approval_requests import ApprovalRequest, AuditEntry
 
-_ENGINES_OWN = "durable."
 _OF_ATTEMPTS = (
     events.FactRead,
     events.StepCompleted,
@@ -94,8 +93,8 @@ def _waker(event: events.Signalled) -> str:
         return f"by its condition, with {terminal.glimpse(event.payload, 80)}"
     if event.kind is not SignalKind.EVENT:
         return _WOKEN_BY[event.kind]
-    if event.key and event.key.startswith(_ENGINES_OWN):
-        return f"by its {event.key.removeprefix(_ENGINES_OWN).split()[0]}"
+    if topic := engine_topic(event.key or ""):
+        return f"by its {topic}"
     return f"by an event, as {show(event.key)}: {terminal.glimpse(event.payload, 80)}"
 
 

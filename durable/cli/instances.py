@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from durable.cli import terminal, timeline
-from durable.cli.arguments import AsJson, InstanceId, SubjectName, read_subject
+from durable.cli.arguments import AsJson, InstanceId
 from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.cli.filters import ANYWHERE, Where
 from durable.client.client import Client
 from durable.client.description import Description
 from durable.errors import InvalidInput, UnknownApproval
@@ -20,52 +24,31 @@ _MOST_CHILDREN = 10
 
 
 async def list_instances(
-    definition: str | None = None,
+    key: Annotated[str | None, Parameter(help="Short for --definition KEY.")] = None,
+    /,
     *,
-    status: str | None = None,
-    subject: SubjectName = None,
-    parent: str | None = None,
-    failure_code: str | None = None,
     limit: int = 50,
     cursor: str | None = None,
     as_json: AsJson = False,
+    where: Where = ANYWHERE,
     target: Target = DEFAULT_TARGET,
 ) -> None:
     """List instances, newest first.
 
     Parameters
     ----------
-    definition
-        Only those of the definition with this key.
-    status
-        Only those that are running, waiting, paused, completed, failed or cancelled.
-    parent
-        Only the children of the instance with this id.
-    failure_code
-        Only those that failed with this code.
     limit
         The most to list.
     cursor
         Go on after the instance with this id.
     """
+    if key is not None:
+        if where.definition is not None:
+            raise InvalidInput("Name one definition: `list KEY` or `list --definition KEY`.")
+        where = replace(where, definition=key)
     async with target.connect() as client:
-        page = await client.instances(
-            definition=definition,
-            status=status,
-            subject=read_subject(subject),
-            parent=parent,
-            failure_code=failure_code,
-            limit=limit,
-            cursor=cursor,
-        )
-    if as_json:
-        terminal.say_json(list(page))
-    elif page:
-        _say_instances(page)
-    else:
-        terminal.note("No instances were found.")
-    if page.next_cursor:
-        terminal.note(f"There are more. Add --cursor {page.next_cursor}")
+        page = await client.instances(**where.read(), limit=limit, cursor=cursor)
+    terminal.say_found(page, _say_instances, "No instances were found.", as_json=as_json)
 
 
 def _say_instances(found: Sequence[InstanceSummary]) -> None:
