@@ -48,7 +48,11 @@ class Webhooks:
         """
         if not (isinstance(id, str) and isinstance(body, bytes)):
             raise InvalidInput("receive takes the hook's id as text, and the raw body as bytes.")
-        check_size(len(body))
+        if len(body) > limits.PAYLOAD_BYTES:
+            raise LimitExceeded(
+                f"The body is {len(body):,} bytes; the limit for one payload is "
+                f"{limits.PAYLOAD_BYTES:,} (4 MiB). Keep large data elsewhere and send its key."
+            )
         session, db = self._session, await self._session.ready()
         receiver = Receiver(db, session.programs, session.registry, session.hint, self._owner)
         lowered = {name.lower(): value for name, value in headers.items()}
@@ -58,15 +62,6 @@ class Webhooks:
         check_key(key)
         db = await self._session.ready()
         return _found(await hooks.change(db, self._owner, key, id=id, secret=secret), key)
-
-
-def check_size(size: int) -> None:
-    """Refuse a body that has reached this many bytes, if that is too many."""
-    if size > limits.PAYLOAD_BYTES:
-        raise LimitExceeded(
-            f"The body is at least {size:,} bytes; the limit for one payload is "
-            f"{limits.PAYLOAD_BYTES:,} (4 MiB). Keep large data elsewhere and send its key."
-        )
 
 
 def _found(hook: Hook | None, key: str) -> Hook:

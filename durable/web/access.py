@@ -19,7 +19,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from durable import payloads
 from durable.client.client import Client
 from durable.errors import ConfigurationError, InvalidInput
-from durable.web.problems import Refusal, answer
+from durable.web.errors import answer
+from durable.web.problems import Refusal
 
 log = logging.getLogger("durable.web")
 

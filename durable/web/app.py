@@ -2,19 +2,16 @@
 
 from collections.abc import Collection
 
-from fastapi import Depends, FastAPI
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
+from fastapi import FastAPI
 from starlette.middleware import Middleware
 
 from durable.client.client import Client
-from durable.errors import ConfigurationError, DurableError
+from durable.errors import ConfigurationError
 from durable.web import api, dashboard
 from durable.web.access import Authenticate, Gate
 from durable.web.dashboard.traces import check_trace_url
 from durable.web.envelope import Envelope
-from durable.web.paths import decode_parameters
-from durable.web.problems import answer
+from durable.web.errors import FORESEEN, answer
 
 
 def create_app(
@@ -40,14 +37,11 @@ def create_app(
     app = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
-        dependencies=[Depends(decode_parameters)],
         middleware=[
             Middleware(Envelope),
             Middleware(Gate, client, authenticate, frozenset(trusted_origins)),
         ],
-        exception_handlers=dict.fromkeys(
-            (DurableError, HTTPException, RequestValidationError, Exception), answer
-        ),
+        exception_handlers=dict.fromkeys((*FORESEEN, Exception), answer),
     )
     app.state.trace_url = check_trace_url(trace_url)
     app.include_router(api.router)

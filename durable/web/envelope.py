@@ -8,9 +8,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from durable import limits
 from durable.runtime.telemetry import tracing
+from durable.web.asgi import bounded
 from durable.web.headers import HEADERS
 from durable.web.paths import encoded_path
-from durable.web.problems import Refusal
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,16 +23,8 @@ class Envelope:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        headers, size = Headers(scope=scope), 0
-
-        async def receive_bounded() -> Message:
-            nonlocal size
-            if (declared := headers.get("content-length", "")).isdecimal():
-                _check_size(int(declared[:30]))
-            message = await receive()
-            size += len(message.get("body", b""))
-            _check_size(size)
-            return message
+        headers = Headers(scope=scope)
+        receive = bounded(receive, headers.get("content-length", ""), limits.REQUEST_BYTES)
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -44,14 +36,4 @@ class Envelope:
         # Where the server traces requests, its span is the nearer parent.
         traced = tracing.current_context()
         with nullcontext() if traced else tracing.under(headers.get("traceparent")):
-            await self.app({**scope, "path": encoded_path(scope)}, receive_bounded, send_guarded)
-
-
-def _check_size(size: int) -> None:
-    if size > limits.REQUEST_BYTES:
-        raise Refusal(
-            413,
-            "limit_exceeded",
-            f"The body is at least {size:,} bytes; the limit for one request is "
-            f"{limits.REQUEST_BYTES:,} (16 MiB). Split it, or send the key of large data.",
-        )
+            await self.app({**scope, "path": encoded_path(scope)}, receive, send_guarded)

@@ -1,47 +1,30 @@
 """The ASGI app that receives webhooks. It needs no web framework."""
 
-import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, MutableMapping
-from dataclasses import asdict, dataclass, field
 from time import monotonic
-from typing import Any, TypeAlias
 
-from durable import payloads
+from pydantic_core import to_json
+
+from durable import limits
 from durable.client.client import Client
-from durable.client.hooks import check_size
 from durable.errors import (
     ConfigurationError,
+    DurableError,
     InvalidInput,
     InvalidSignature,
-    LimitExceeded,
     UnknownHook,
     UnknownSubject,
 )
-from durable.payloads import Json
-
-Message: TypeAlias = MutableMapping[str, Any]
-Receive: TypeAlias = Callable[[], Awaitable[Message]]
-Send: TypeAlias = Callable[[Message], Awaitable[None]]
-
-log = logging.getLogger("durable")
+from durable.runtime.triggers.webhooks import HookReceipt
+from durable.web.asgi import Receive, Scope, Send, bounded
+from durable.web.headers import HEADERS
+from durable.web.problems import ErrorBody, Refusal, problem_of
 
 # A host that mounts the app at /hooks has already taken that word from the path.
 _PATH = re.compile(r"(?:.*/hooks)?/([0-9a-f]+)/?")
 _MINUTE = 60
-
-
-@dataclass(frozen=True, slots=True)
-class _Answer:
-    status: int
-    body: Json
-    headers: dict[str, str] = field(default_factory=dict)
-
-
-def _refusal(status: int, reason: object, **headers: str) -> _Answer:
-    return _Answer(status, {"error": payloads.storable(str(reason))}, headers)
 
 
 class Hooks:
@@ -61,71 +44,73 @@ class Hooks:
         self._taken: Counter[str] = Counter()
         self._minute_ends = -math.inf
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             for _ in ("startup", "shutdown"):
                 await send({"type": f"{(await receive())['type']}.complete"})
         elif scope["type"] != "http":
             await send({"type": "websocket.close"})
-        elif answer := await self._answer(scope, receive):
-            body = payloads.encode(answer.body).encode()
-            headers = {"content-type": "application/json", "content-length": str(len(body))}
-            pairs = [(k.encode(), v.encode()) for k, v in (headers | answer.headers).items()]
-            await send({"type": "http.response.start", "status": answer.status, "headers": pairs})
-            await send({"type": "http.response.body", "body": body})
+        else:
+            try:
+                receipt = await self._take(scope, receive)
+            except (DurableError, Refusal) as error:
+                problem = problem_of(error)
+                headers = error.headers if isinstance(error, Refusal) else {}
+                await _answer(send, problem.status, ErrorBody(problem), **headers)
+            else:
+                await _answer(send, 202, receipt)
 
-    async def _answer(self, scope: Message, receive: Receive) -> _Answer | None:
-        """Return None if the sender has gone."""
+    async def _take(self, scope: Scope, receive: Receive) -> HookReceipt:
         path = _PATH.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")))
         if path is None:
-            return _refusal(404, "No active definition listens at this address.")
+            raise UnknownHook("No active definition listens at this address.")
         if scope["method"] != "POST":
-            return _refusal(405, "Send a webhook with POST.", allow="POST")
-        if wait := self._wait_for_room(path[1]):
-            reason = f"This hook takes {self._per_minute:,} requests a minute."
-            return _refusal(429, reason, **{"retry-after": str(wait)})
+            raise Refusal(405, "method_not_allowed", "Send a webhook with POST.", {"allow": "POST"})
+        id = path[1]
+        self._check_room(id)
         headers = {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in scope["headers"]}
-        try:
-            body = await _body(receive, headers.get("content-length", ""))
-        except LimitExceeded as error:
-            return _refusal(413, error)
-        if body is None:
-            return None
-        answer = await self._deliver(path[1], body, headers)
+        body = await _body(
+            bounded(receive, headers.get("content-length", ""), limits.PAYLOAD_BYTES)
+        )
         # Only those who hold the secret count, so no one else can use up a sender's allowance.
-        if answer.status in (202, 422):
-            self._taken[path[1]] += 1
-        return answer
-
-    async def _deliver(self, id: str, body: bytes, headers: dict[str, str]) -> _Answer:
         try:
-            return _Answer(202, asdict(await self._client.hooks.receive(id, body, headers)))
-        except UnknownHook as error:
-            return _refusal(404, error)
-        except InvalidSignature as error:
-            return _refusal(401, error)
-        except (InvalidInput, UnknownSubject) as error:
-            return _refusal(422, error)
-        except Exception:
-            log.exception("A webhook could not be taken, and its sender was asked to try again.")
-            return _refusal(503, "The request could not be taken. Send it again later.")
+            receipt = await self._client.hooks.receive(id, body, headers)
+        except (UnknownHook, InvalidSignature):
+            raise
+        except InvalidInput:
+            self._taken[id] += 1
+            raise
+        except UnknownSubject as error:  # A sender would take a 404 to mean that the hook has gone.
+            self._taken[id] += 1
+            raise Refusal(422, "unknown_subject", str(error)) from None
+        except Exception as error:  # A 503 asks the sender to try again.
+            raise Refusal(503, "service_unavailable", "A webhook could not be taken.") from error
+        self._taken[id] += 1
+        return receipt
 
-    def _wait_for_room(self, id: str) -> int:
+    def _check_room(self, id: str) -> None:
         now = monotonic()
         if now >= self._minute_ends:
             self._minute_ends = now + _MINUTE
             self._taken.clear()
-        return math.ceil(self._minute_ends - now) if self._taken[id] >= self._per_minute else 0
+        if self._taken[id] >= self._per_minute:
+            message = f"This hook takes {self._per_minute:,} requests a minute."
+            wait = str(math.ceil(self._minute_ends - now))
+            raise Refusal(429, "too_many_requests", message, {"retry-after": wait})
 
 
-async def _body(receive: Receive, declared: str) -> bytes | None:
-    """Read a body, but none of one that says it is too large, and no more of one that is."""
-    if re.fullmatch(r"[0-9]{1,30}", declared):
-        check_size(int(declared))
+async def _body(receive: Receive) -> bytes:
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
         body += message.get("body", b"")
-        check_size(len(body))
         if not message.get("more_body"):
             return bytes(body)
-    return None
+    raise Refusal(400, "bad_request", "The sender left before the end of the body.")
+
+
+async def _answer(send: Send, status: int, content: object, /, **headers: str) -> None:
+    body = to_json(content)
+    headers |= HEADERS | {"content-type": "application/json", "content-length": str(len(body))}
+    pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": pairs})
+    await send({"type": "http.response.body", "body": body})

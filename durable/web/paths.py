@@ -36,8 +36,8 @@ def encoded_path(scope: Scope) -> str:
     return str(prefix + "/".join(quote(part, safe="") for part in parts))
 
 
-async def decode_parameters(request: Request) -> None:
-    """Undo `segment`. It is the first dependency of every route."""
+def decode_parameters(request: Request) -> None:
+    """Undo `segment`. Every route does this before it reads a parameter."""
     for name, value in request.path_params.items():
         if isinstance(value, str):
             text = unquote(value)

@@ -12,9 +12,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from durable.client.client import Client
 from durable.web.access import Caller
 from durable.web.app import create_app
+from durable.web.errors import answer
 from durable.web.headers import HEADERS
 from durable.web.hooks import Hooks
-from durable.web.problems import Refusal, answer
+from durable.web.problems import Refusal
 
 
 class Standalone:

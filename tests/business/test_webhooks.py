@@ -15,9 +15,10 @@ from durable import InvalidInput, UnknownHook, limits
 from durable.web import Hooks
 from tests.support.graphs import chain, node, ref, triggered
 from tests.support.waiting import until
-from tests.support.web import serving
+from tests.support.web import refusal, serving
 
 BY_NUMBER = {"lookup": "number", "value": "payload:invoice"}
+CODES = {401: "invalid_signature", 404: "unknown_hook", 413: "limit_exceeded", 422: "invalid_input"}
 
 
 def hooked(output=None, **config):
@@ -87,8 +88,7 @@ async def test_a_bad_request_is_refused_and_starts_nothing(client, http, publish
         "long id": (422, signed(hook, 1, id="x" * 600)),
     }
     for name, (status, request) in requests.items():
-        answer = await http.post(**request)
-        assert (name, answer.status_code, list(answer.json())) == (name, status, ["error"])
+        assert (name, *refusal(await http.post(**request))) == (name, status, CODES[status])
     for method in ("GET", "HEAD"):
         answer = await http.request(method, **good)
         assert (answer.status_code, answer.headers["allow"]) == (405, "POST")

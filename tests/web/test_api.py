@@ -3,6 +3,7 @@ import json
 from datetime import timedelta
 
 import pytest
+from fastapi import FastAPI
 
 from durable import Client, DurableError, Fail, replay
 from durable.limits import PAYLOAD_BYTES, REQUEST_BYTES
@@ -382,3 +383,38 @@ async def test_a_fault_of_the_server_is_logged_and_not_told(url, schema, caplog)
             assert refusal(response) == (503, "schema_mismatch")
             assert schema not in response.text
     assert schema in caplog.text
+
+
+async def test_a_sender_that_leaves_in_mid_body_is_no_fault_of_the_servers(client, caplog):
+    messages = iter([{"type": "http.request", "body": b"{", "more_body": True}])
+    sent = []
+
+    async def receive():
+        return next(messages, {"type": "http.disconnect"})
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": "/api/v1/instances", "query_string": b""}
+    web = create_app(client, authenticate=authenticate)
+    await web(scope | {"headers": [(b"x-user", b"u1")]}, receive, send)
+    assert sent[0]["status"] == 400
+    assert [record for record in caplog.records if record.levelname == "ERROR"] == []
+
+
+async def test_a_host_under_a_prefix_with_api_in_it_keeps_pages_and_json_apart(client):
+    host = FastAPI()
+    host.mount("/api/flows", create_app(client, authenticate=authenticate))
+    async with serving(host, "/api/flows", headers={"accept": "text/html"}) as http:
+        assert (await http.get("/instances")).headers["content-type"].startswith("text/html")
+        assert refusal(await http.get("/api/v1/instances")) == (401, "unauthenticated")
+
+
+async def test_a_hosts_own_limit_on_bodies_has_our_code(client):
+    async def body():
+        yield b" " * 200
+
+    host = FastAPI(max_body_size=100)
+    host.mount("/flows", create_app(client, authenticate=authenticate))
+    async with serving(host, "/flows/api/v1", headers=caller() | JSON) as api:
+        assert refusal(await api.post("/instances", content=body())) == (413, "limit_exceeded")

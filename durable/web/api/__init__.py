@@ -27,16 +27,17 @@ router = APIRouter(
     responses={"default": {"model": ErrorBody, "description": "An error."}},
     generate_unique_id_function=lambda route: route.name,
 )
+# A request is tried against each route in turn, so the busiest come first.
 for part in (
-    system,
+    instances,
+    triggers,
+    interventions,
+    approvals,
+    bulk,
     definitions,
     drafts,
     dry_runs,
-    instances,
-    interventions,
-    bulk,
-    triggers,
-    approvals,
+    system,
 ):
     router.include_router(part.router)
 

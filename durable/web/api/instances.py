@@ -107,7 +107,7 @@ NamedInstance: TypeAlias = Annotated[Instance, Depends(_instance)]
 
 @router.post("/instances", status_code=201)
 async def start_instance(
-    client: Acting, caller: CurrentCaller, key: IdempotencyKey, body: Start
+    client: Acting, caller: CurrentCaller, body: Start, key: IdempotencyKey = None
 ) -> Created:
     """Start the current version of a definition. A repeated key returns the first instance."""
     instance = await client.start(

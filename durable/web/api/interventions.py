@@ -39,7 +39,7 @@ class UpgradeAnswer(BaseModel):
 
 @router.post("/instances/{id}/signal", status_code=204)
 async def signal_instance(
-    instance: NamedInstance, caller: CurrentCaller, key: IdempotencyKey, body: Signal
+    instance: NamedInstance, caller: CurrentCaller, body: Signal, key: IdempotencyKey = None
 ) -> None:
     """Send an event to this instance alone. It is kept until a wait for its name takes it."""
     await instance.signal(body.event, body.payload, idempotency_key=key, by=caller.user)

@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from durable.errors import InvalidInput, did_you_mean
 from durable.json_text import parse_json
 from durable.payloads import Json
+from durable.web.paths import decode_parameters
 from durable.web.problems import Refusal
 
 
@@ -23,6 +24,7 @@ class Route(APIRoute):
         known = [p.alias for p in parameters if not isinstance(p.field_info, Header | Path)]
 
         async def checked(request: Request) -> Response:
+            decode_parameters(request)
             _check_query(request, known)
             read = _JsonRequest(request.scope, request.receive)
             await read.parse()

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Annotated, Generic, TypeAlias, TypeVar
 
-from fastapi import Depends, Header, Path, Query
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from fastapi import Depends, Header, Path, Query, Request
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from durable.client.client import Client
 from durable.client.paging import MOST_IN_A_PAGE, Page
 from durable.errors import InvalidInput
 from durable.payloads import Json
-from durable.web.access import ConfinedClient
+from durable.web.access import confined_client
 
 T = TypeVar("T")
 
@@ -51,21 +51,18 @@ def listing(found: Sequence[T]) -> Listing[T]:
 
 
 async def _acting(
-    client: ConfinedClient,
+    request: Request,
     owner: Annotated[
         str | None, Query(description="Act as this tenant. A confined caller has no other choice.")
     ] = None,
 ) -> Client:
+    client = await confined_client(request)
     return client if owner is None else client.for_owner(owner)
 
 
-async def _idempotency_key(
-    idempotency_key: Annotated[
-        str | None, Header(alias="Idempotency-Key", description="Makes a repeat harmless.")
-    ] = None,
-) -> str | None:
-    # Headers arrive as Latin-1. The key must be the one that a Python caller would give.
-    return idempotency_key and idempotency_key.encode("latin-1").decode(errors="surrogateescape")
+def _as_utf8(header: str | None) -> str | None:
+    """Headers arrive as Latin-1. A key must be the one that a Python caller would give."""
+    return header and header.encode("latin-1").decode(errors="surrogateescape")
 
 
 async def _no_idempotency_key(
@@ -79,6 +76,10 @@ async def _no_idempotency_key(
 
 
 Acting: TypeAlias = Annotated[Client, Depends(_acting)]
-IdempotencyKey: TypeAlias = Annotated[str | None, Depends(_idempotency_key)]
+IdempotencyKey: TypeAlias = Annotated[
+    str | None,
+    Header(alias="Idempotency-Key", description="Makes a repeat harmless."),
+    AfterValidator(_as_utf8),
+]
 UNREPEATABLE = [Depends(_no_idempotency_key)]
 """The dependencies of a route whose repeat is not harmless, and cannot be made so."""

@@ -60,7 +60,7 @@ class HookAddress(BaseModel):
 
 @router.post("/events")
 async def emit_event(
-    client: Acting, caller: CurrentCaller, key: IdempotencyKey, body: Emit
+    client: Acting, caller: CurrentCaller, body: Emit, key: IdempotencyKey = None
 ) -> Emitted:
     """Send an event: it starts the definitions that it triggers, and resumes matching waits."""
     return Emitted(new=await client.emit(**dict(body), idempotency_key=key, by=caller.user))

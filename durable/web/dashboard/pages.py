@@ -1,6 +1,5 @@
 """What every page needs: its caller, its links, its form, and a template to fill."""
 
-import json
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
@@ -15,16 +14,12 @@ from starlette.concurrency import run_in_threadpool
 
 from durable.client.client import Client
 from durable.errors import InvalidInput
+from durable.json_text import parse_json
 from durable.payloads import Json
-from durable.web.access import (
-    Caller,
-    ConfinedClient,
-    CurrentCaller,
-    confined_client,
-    current_caller,
-)
+from durable.web.access import Caller, confined_client, current_caller
 from durable.web.dashboard import assets, excerpts, wording
-from durable.web.paths import segment
+from durable.web.errors import as_ours
+from durable.web.paths import decode_parameters, segment
 from durable.web.problems import problem_of
 
 _MOST_FIELDS = 50
@@ -76,8 +71,8 @@ class Page:
         return RedirectResponse(self.url(*parts, **query), 303)
 
 
-async def _current_page(request: Request, caller: CurrentCaller, client: ConfinedClient) -> Page:
-    return Page(request, caller, client)
+async def _current_page(request: Request) -> Page:
+    return Page(request, await current_caller(request), await confined_client(request))
 
 
 CurrentPage: TypeAlias = Annotated[Page, Depends(_current_page)]
@@ -90,13 +85,14 @@ class _Route(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_or_explain(request: Request) -> Response:
+            decode_parameters(request)
             try:
                 return await handle(request)
             except Exception as error:
                 if "text/html" not in request.headers.get("accept", ""):
                     raise
-                page = Page(request, await current_caller(request), await confined_client(request))
-                problem = problem_of(error)
+                page = await _current_page(request)
+                problem = problem_of(as_ours(error))
                 return await page.render("problem", problem.status, problem=problem)
 
         return handle_or_explain
@@ -114,10 +110,7 @@ def as_json(value: object) -> Response:
 
 def json_field(form: dict[str, str], name: str) -> Json:
     """Read a field that holds JSON. An empty one is null."""
-    try:
-        return json.loads(form.get(name, "").strip() or "null")
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The {name.replace('_', ' ')} is not JSON: {error}.") from None
+    return parse_json(form.get(name, "").strip() or "null", f"The {name}")
 
 
 def number_field(text: str | None, name: str) -> int | None:
