@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs bench bench-wide chaos soak model hosts installs
+.PHONY: demo test lint stubs docs bench bench-wide chaos soak model hosts installs
 
 demo: .venv/.has-local
 	$(BIN)/durable demo
@@ -20,6 +20,9 @@ lint: .venv/.has-dev
 
 stubs: .venv/.has-dev
 	$(BIN)/python -m tests.support.stubs
+
+docs: .venv/.has-dev
+	$(BIN)/python -m tests.docs.references
 
 bench: .venv/.has-local .venv/.has-bench
 	$(BIN)/python -m tests.benchmarks

@@ -1,10 +1,8 @@
-import re
 from pathlib import Path
 
 import pytest
 
 from tests.support.graphs import START, chain, graph, node, ref
-from tests.support.processes import ROOT
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "graphs"
 REMINDERS = graph(
@@ -72,12 +70,3 @@ async def test_the_sample_graphs_need_no_app_and_no_samples(durable, name):
     assert (await durable("dry-run", file, "--json")).json["status"] == "completed"
     found = (await durable("dry-run", file, "--explore", "--json")).json
     assert (found["unreached"], found["forced"], found["faults"]) == ([], [], [])
-
-
-async def test_the_page_on_dry_runs_runs_as_it_is_written(durable, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    page, names = (ROOT / "docs/dry-runs.md").read_text(), {}
-    command = re.search(r"```sh\ndurable (.*)", page)[1]
-    assert f"```text\n{(await durable(*command.split())).out}```" in page
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["run"].status == "completed"

@@ -37,6 +37,9 @@ PATIENCE = 100
 NOT_RUN = {
     "python3 -m venv": "It installs the package from a registry, and the follower has it already.",
     "make demo": "These targets are what CI itself runs.",
+    "export DURABLE_DATABASE_URL='postgresql://durable@db1": "It takes two servers: `make hosts`.",
+    "python -m tests.chaos": "It takes 11 minutes. tests/chaos has a short run of it.",
+    "flowchart": "It is a diagram, which the page's viewer draws.",
 }
 
 _FENCED = re.compile(r"^ *```(.*)\n((?s:.*?))^ *```$", re.MULTILINE)
@@ -171,8 +174,8 @@ class _Session:
                 pause()
 
         in_background = block.code.rstrip().endswith("&")
-        if in_background and not block.shown:
-            raise astray("only shown output can tell that a background job has started")
+        if (in_background or "fails" in block.marks) and not block.shown:
+            raise astray("a job in the background, or a failure, is known only by its shown output")
         enter()
         if block.language == "python" and len(_lines(printed())) != len(_lines(block.shown)):
             raise astray("this printed other lines than are shown")

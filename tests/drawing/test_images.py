@@ -18,7 +18,6 @@ from durable.drawing.lettering import pill_width
 from durable.errors import ConfigurationError, InvalidGraph, InvalidInput
 from durable.graph.parsing import parse_graph
 from tests.support.graphs import START, chain, graph, node, ref
-from tests.support.processes import ROOT
 
 LATE = [{"after": "1d", "actions": [{"type": "notify"}]}]
 REMINDERS = graph(
@@ -192,12 +191,6 @@ def test_another_process_draws_the_same_image():
         text=True,
     )
     assert drawn == svg(REMINDERS)
-
-
-def test_the_manuals_example_runs(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/drawing.md").read_text(), re.S)[1], {})
-    assert "is-current" in capsys.readouterr().out.partition("</style>")[2]
 
 
 def test_the_missing_extra_is_named(monkeypatch):

@@ -1,7 +1,6 @@
 """The kit as a user meets it: in another project, in a process of its own."""
 
 import os
-import re
 import subprocess
 import sys
 import tomllib
@@ -10,12 +9,17 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.docs.follow import read_blocks
 from tests.support.processes import ROOT
 from tests.support.waiting import until
 
-WORKFLOW, PROGRAM, HANDLER = re.findall(
-    r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL
-)
+WORKFLOW = read_blocks((ROOT / "docs/testing.md").read_text())[0].code
+PROGRAM = """
+from durable.testing import database_url
+
+print(database_url())
+input()
+"""
 
 
 @pytest.fixture
@@ -65,10 +69,9 @@ def test_the_documented_tests_pass_under_both_async_plugins_and_xdist(run_pytest
         test_anyio=WORKFLOW,
         test_asyncio=on_asyncio,
         test_wider_loop=on_asyncio.replace("mark.asyncio", 'mark.asyncio(loop_scope="session")'),
-        test_handler=HANDLER,
         test_not_async="def test_it(durable_env): ...",
     )
-    assert "4 passed, 1 error" in printed
+    assert "3 passed, 1 error" in printed
     assert "durable_env needs an async test" in printed
 
 
@@ -91,10 +94,10 @@ def test_it():
 
 
 async def test_the_database_of_a_process_that_is_killed_goes_too(variables):
-    command = [sys.executable, "-u", "-c", f"{PROGRAM}\ninput()"]
+    command = [sys.executable, "-u", "-c", PROGRAM]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=variables, text=True, **pipes) as process:  # noqa: ASYNC220
-        assert process.stdout.readline() == "2031-01-01 00:00:00+00:00\n"
+        assert process.stdout.readline().startswith("postgresql://")
         (directory,) = throwaways(variables)
         server = psutil.Process(int((directory / "postgres/postmaster.pid").read_text().split()[0]))
         process.kill()

@@ -1,7 +1,6 @@
 """Routes are found by asking the app, so a new one is covered as soon as it is added."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 from fastapi import FastAPI, HTTPException
@@ -11,7 +10,6 @@ from durable import Client, ConfigurationError
 from durable.web import Caller, create_app
 from durable_worker import Worker
 from tests.support.dumps import dump
-from tests.support.processes import ROOT
 from tests.support.waiting import until_waiting
 from tests.support.web import ECHO, SECRET, authenticate, caller, furnish, refusal, serving
 
@@ -254,17 +252,3 @@ async def test_no_answer_can_be_framed_cached_or_sniffed(web, http):
         assert response.headers["x-content-type-options"] == "nosniff"
     assert refusal(response) == (500, "internal_error")
     assert "password" not in response.text
-
-
-async def test_the_manuals_host_runs_as_it_is_written(url, app, monkeypatch):
-    async def by_session(session):
-        return SimpleNamespace(id="u1", company="acme", is_operator=False) if session else None
-
-    monkeypatch.setenv("DURABLE_DATABASE_URL", url)
-    page = (ROOT / "docs/http-api.md").read_text()
-    names = {"app": app, "users": SimpleNamespace(by_session=by_session)}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    async with serving(names["host"], "/flows/api/v1") as http:
-        assert (await http.get("/me")).status_code == 401
-        me = await http.get("/me", headers={"cookie": "session=1"})
-    assert me.json() == {"user": "u1", "owner": "acme", "may_write": False}

@@ -1,5 +1,4 @@
 import json
-import re
 from decimal import Decimal
 
 import pytest
@@ -8,7 +7,6 @@ from pydantic import BaseModel
 from durable import Graph, InvalidGraph, InvalidInput, replay, validate
 from durable.graph.builtins.catalogue import BUILT_INS
 from tests.support import whole_format
-from tests.support.processes import ROOT
 from tests.support.whole_format import SHARED, charge, remind
 
 
@@ -88,16 +86,6 @@ def test_it_can_write_every_built_in_step():
     ]
     assert nodes["map"]["config"]["graph"] == nodes["parallel"]["config"]["branches"]["a"]["graph"]
     assert document["settings"]["retry"] == {"max_attempts": None}
-
-
-def test_the_manuals_examples_are_valid():
-    names = {"__name__": "manual"}
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/builder.md").read_text(), re.DOTALL)
-    sizes = []
-    for block in blocks:
-        exec(block, names)
-        sizes.append(len(validate(names["g"], names["app"])["nodes"]))
-    assert sizes == [11, 3]
 
 
 def test_blocks_rejoin_the_flow_and_ids_come_from_the_steps():
