@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from zoneinfo import ZoneInfo
 
 from durable.errors import ConfigurationError, InvalidInput, did_you_mean
-from durable.graph.wall_clock import check_zone, first_instant, parse_time, parse_weekday
+from durable.graph.wall_clock import check_zone, first_instant, on_day, parse_time, parse_weekday
 from durable.graph.wording import show
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Calendar:
         forward, left = amount >= timedelta(), abs(amount)
         for day in days:
             for opening in self._week[day.weekday()][:: 1 if forward else -1]:
-                opens, closes = (first_instant(day, clock, zone) for clock in opening)
+                opens, closes = (first_instant(on_day(day, clock), zone) for clock in opening)
                 opens, closes = (
                     (max(opens, start), closes) if forward else (opens, min(closes, start))
                 )

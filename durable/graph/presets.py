@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, model_validator
 
 from durable.graph.fields import Part
-from durable.graph.wall_clock import first_instant, parse_time, parse_weekday
+from durable.graph.wall_clock import first_instant, on_day, parse_time, parse_weekday
 from durable.graph.wording import show
 from durable.payloads import Json
 
@@ -27,22 +27,6 @@ class Preset(Part):
     day: Json = None
     interval: Annotated[int, Field(strict=True, ge=1, le=10_000)] = 1
 
-    @property
-    def cron(self) -> str:
-        """The same slots in five fields or, where cron cannot say that, slots that include them."""
-        hour, minute = divmod(self._clock // timedelta(minutes=1), 60)
-        match self.every:
-            case "minutes":
-                even = self.interval in range(2, 60) and 60 % self.interval == 0
-                return f"*/{self.interval} * * * *" if even else "* * * * *"
-            case "hour":
-                return f"{minute} * * * *"
-            case "month":
-                day = {29: "29,L", 30: "30,L", 31: "L"}.get(self._day, self._day)
-                return f"{minute} {hour} {day} * *"
-        weekdays = {"day": "*", "weekday": "1-5", "week": (self._day + 1) % 7}[self.every]
-        return f"{minute} {hour} * * {weekdays}"
-
     def __str__(self) -> str:
         unit = self.every.removesuffix("s")
         every = unit if self.interval == 1 else f"{self.interval} {unit}s"
@@ -52,12 +36,13 @@ class Preset(Part):
     def next_slot(self, zone: ZoneInfo, after: datetime) -> datetime:
         """Return the first slot later than the UTC instant `after`."""
         if self.every in _EXACT:
-            first, step = first_instant(_ANCHOR, self._clock, zone), _EXACT[self.every]
+            first, step = first_instant(on_day(_ANCHOR, self._clock), zone), _EXACT[self.every]
             step *= self.interval
             return first + ((after - first) // step + 1) * step
         passed = self._units_until(after.astimezone(zone).date()) // self.interval - 1
         days = (self._date(number * self.interval) for number in count(passed))
-        return next(slot for day in days if (slot := first_instant(day, self._clock, zone)) > after)
+        slots = (first_instant(on_day(day, self._clock), zone) for day in days)
+        return next(slot for slot in slots if slot > after)
 
     def _units_until(self, day: date) -> int:
         if self.every == "month":

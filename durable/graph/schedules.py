@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from durable.errors import InvalidInput
+from durable.graph.wall_clock import first_instant, instants_at
 from durable.graph.wording import listed, show
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _NICKNAMES = {
     "@annually": "0 0 1 1 *",
 }
 _CLOSEST_SLOTS = timedelta(minutes=1)
+_YEARS_TO_SEARCH = 50  # A cron may match only times that the clocks skip.
 _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -57,7 +59,7 @@ def next_slot(trigger: "ScheduleTrigger", zone: ZoneInfo, after: datetime) -> da
     try:
         if trigger.preset is not None:
             return trigger.preset.next_slot(zone, after.astimezone(UTC))
-        return _next_of_cron(trigger.cron, zone, after.astimezone(UTC))
+        return _next_of_cron(str(trigger.cron), zone, after.astimezone(UTC))
     except (OverflowError, ValueError):  # Past the year 9999.
         return None
 
@@ -66,8 +68,7 @@ def latest_slot(
     trigger: "ScheduleTrigger", zone: ZoneInfo, at_or_before: datetime
 ) -> datetime | None:
     """Return the last slot at or before an instant, in UTC, or None if none fell since 1970."""
-    # Bisecting `next_slot` makes both directions agree around clock changes, where walking a
-    # cron backwards does not.
+    # Bisecting `next_slot` makes both directions agree around clock changes.
     end = at_or_before.astimezone(UTC)
 
     def slot_within(reach: timedelta) -> datetime | None:
@@ -89,8 +90,18 @@ def latest_slot(
 
 
 def _next_of_cron(cron: str, zone: ZoneInfo, after: datetime) -> datetime | None:
+    """As in Debian's cron, a fixed time fires once a day, and a wildcard whenever it matches."""
     from cronsim import CronSim
 
-    # Inside a repeated hour, cronsim offers a fixed time's first occurrence, which has passed.
-    slots = (slot.astimezone(UTC) for slot in CronSim(cron, after.astimezone(zone)))
-    return next((slot for slot in slots if slot > after), None)
+    fixed = not any(field.startswith("*") for field in cron.split()[:2])
+    # cronsim gets only what the clock shows. Given a zone whose clocks do not change by a whole
+    # hour on the hour, it skips slots or never returns.
+    offset = after.astimezone(zone).replace(fold=1).utcoffset() or timedelta()
+    found: list[datetime] = []
+    for wall in CronSim(cron, after.replace(tzinfo=None) + offset):
+        instants = [first_instant(wall, zone)] if fixed else instants_at(wall, zone)
+        found += (instant for instant in instants if instant > after)
+        # In a repeated hour, a later time's first turn comes before this one's second.
+        if (instants and instants[0] > after) or wall.year > after.year + _YEARS_TO_SEARCH:
+            break
+    return min(found, default=None)

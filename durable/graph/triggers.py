@@ -104,17 +104,12 @@ class ScheduleTrigger(_Trigger):
     """A start at each slot of a `cron` or a `preset`."""
 
     trigger: Literal["schedule"]
-    written_cron: NullIfAbsent[Annotated[Name, AfterValidator(_cron)]] = Field(None, alias="cron")
+    cron: NullIfAbsent[Annotated[Name, AfterValidator(_cron)]] = None
     preset: NullIfAbsent[Preset] = None
     timezone: ZoneName | None = None
     catch_up: Literal["latest", "all", "none"] = "latest"
     overlap: Literal["allow", "skip", "queue"] = "allow"
     for_each: ForEach | None = None
-
-    @property
-    def cron(self) -> str:
-        """Five fields. A preset may have fewer slots than these: ask `next_slot` for times."""
-        return self.preset.cron if self.preset else str(self.written_cron)
 
     @model_validator(mode="before")
     @classmethod

@@ -36,12 +36,23 @@ def parse_time(raw: object) -> timedelta:
     return timedelta(hours=int(hours), minutes=int(minutes))
 
 
-def first_instant(day: date, clock: timedelta, zone: ZoneInfo) -> datetime:
+def on_day(day: date, clock: timedelta) -> datetime:
+    """Return a day and a time of day as one wall time, with no zone."""
+    return datetime.combine(day, time()) + clock
+
+
+def instants_at(wall: datetime, zone: ZoneInfo) -> list[datetime]:
+    """List the UTC instants when the clocks of `zone` show this time: none, one or two."""
+    first, second = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    # Of a time that is skipped, `fold=0` gives the later instant.
+    return [] if first > second else sorted({first, second})
+
+
+def first_instant(wall: datetime, zone: ZoneInfo) -> datetime:
     """Return the UTC instant when the clocks of `zone` first show this time, or jump past it."""
-    wall = datetime.combine(day, time(), zone) + clock
-    while (instant := wall.astimezone(UTC)).astimezone(zone) != wall:
+    while not (instants := instants_at(wall, zone)):
         wall += timedelta(minutes=1)
-    return instant
+    return instants[0]
 
 
 @cache

@@ -34,6 +34,31 @@ def test_a_fixed_time_fires_once_on_both_clock_change_days(timetable):
     assert local(slots(timetable, "2030-10-27T02:10+01:00", 1)) == ["10-28 02:30"]
 
 
+@pytest.mark.parametrize("hour", [0, 1, 2, 3, 4, 23])
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("Europe/Vienna", "2030-03-31"),
+        ("Europe/Vienna", "2030-10-27"),
+        ("America/Santiago", "2030-04-07"),
+        ("America/Santiago", "2030-09-08"),
+        ("Australia/Lord_Howe", "2030-04-07"),
+        ("Australia/Lord_Howe", "2030-10-06"),
+        ("Pacific/Chatham", "2030-04-07"),
+        ("Pacific/Chatham", "2030-09-29"),
+    ],
+)
+def test_a_wildcard_fires_whenever_the_clock_matches_however_it_changes(zone, change, hour):
+    zone, start = ZoneInfo(zone), datetime.fromisoformat(f"{change}T00:00Z") - timedelta(days=2)
+    ticks = (start + timedelta(minutes=15 * n) for n in range(1, 4 * 96))
+    expected = [tick for tick in ticks if tick.astimezone(zone).hour == hour]
+    assert slots(f"*/15 {hour} * * *", start.isoformat(), len(expected), zone) == expected
+
+
+def test_a_wildcard_that_matches_only_skipped_times_has_no_slot():
+    assert slots("* 2 * 3 0L", SPRING, 1) == [None]
+
+
 @pytest.mark.parametrize(
     ("timetable", "gap"),
     [
@@ -64,7 +89,6 @@ def test_presets_fall_on_their_days(preset, expected):
     start, days = "2030-01-03T12:00+01:00", expected.split()
     found = slots(preset, start, len(days))
     assert local(found) == [f"{day} 00:00" for day in days]
-    assert set(found) <= set(slots(schedule(preset).cron, start, 60))
 
 
 @pytest.mark.parametrize(
