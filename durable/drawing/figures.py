@@ -96,7 +96,7 @@ def _figures(
     cards = [_card(node, path) for node in nodes]
     places = {node.id: place for place, node in enumerate(nodes)}
     arrows = [
-        Arrow(places[edge.source], places[edge.target], edge.outcome or "next")
+        Arrow(places[edge.source], places[edge.target], edge.followed_on)
         for edge in edges
         if edge.source in places and edge.target in places
     ]

@@ -109,7 +109,7 @@ def _ranks(figure: Figure) -> list[int]:
     for arrow in figure.arrows:
         links[arrow.source].append(arrow.target)
     ranks, done = [0] * len(order), set()
-    for card in reversed(finishing_order(links)):
+    for card in reversed(finishing_order(links, order)):
         done.add(card)
         for target in links[card]:
             if target not in done:

@@ -5,21 +5,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache, lru_cache
 from typing import Any
-
-from pydantic import TypeAdapter
 
 from durable.dry_runs.library import Library, Sheet
 from durable.dry_runs.origins import ENGINE, Origins, Place
 from durable.dry_runs.schemas import input_schema
-from durable.dry_runs.wants import Want, comparisons
-from durable.graph.builtins.catalogue import ACTIONS, BUILT_INS, record
-from durable.graph.builtins.shorthands import PARTY_KEYS, template_of
-from durable.graph.conditions import Comparison
+from durable.dry_runs.wants import Want
+from durable.graph.builtins.catalogue import ACTIONS, BUILT_INS
+from durable.graph.builtins.shorthands import PARTY_KEYS, expand_shorthands
+from durable.graph.conditions import Comparison, comparisons
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.graph.operators import ORDERING, Collation
-from durable.graph.schemas import Known
+from durable.graph.schemas import Known, adapter_of, known_config, record
 from durable.graph.scope import Scope
 from durable.graph.values import compile_value, form_of, paths_in
 from durable.machine.program import Step
@@ -83,12 +80,12 @@ class Demands:
         return demand
 
     async def _config(self, sheet: Sheet, step: Step, kind: str, config: dict[str, Json]) -> None:
-        template = config if kind == "set" else template_of(kind, config)
+        expanded = expand_shorthands(kind, config)
         if (built_in := BUILT_INS.get(kind) or ACTIONS.get(kind)) is None:
             shape = self._library.shapes.get(kind)
-            self._value(sheet, template, _schema(shape.config if shape else None))
+            self._value(sheet, expanded, known_config(shape.config if shape else None))
             return
-        for site in built_in.sites(template):
+        for site in built_in.sites(expanded):
             if site.kind in ("condition", "filter"):
                 on_events = site.kind == "filter"
                 for comparison, truth in comparisons(site.raw):
@@ -104,7 +101,7 @@ class Demands:
             child = children.get(str(at[1]) if kind == "parallel" else "")
             if child and child.sheet:
                 return input_schema(child.sheet.program.trigger.config)
-        known = _schema(_adapter(kind))
+        known = known_config(adapter_of((BUILT_INS | ACTIONS)[kind].config))
         for key in at:
             known = known.child(str(key)) or _ANYTHING
         return _BY_KEY.get(str(at[-1]), known)
@@ -166,13 +163,3 @@ async def want_of(
 def no_database() -> Any:
     """Stands where a live run would take a connection."""
     raise Fail(FailureCode.INVALID_CONFIG, "A dry run has no database, no client and no deps.")
-
-
-@cache
-def _adapter(kind: str) -> TypeAdapter[Any]:
-    return TypeAdapter((BUILT_INS | ACTIONS)[kind].config)
-
-
-@lru_cache(maxsize=256)
-def _schema(adapter: TypeAdapter[Any] | None) -> Known:
-    return Known.of(adapter, "validation")

@@ -243,19 +243,18 @@ def _learn(scope: Scope, run: StepRun) -> None:
             scope.vars |= run.output
 
 
-def _graphs(program: Program, prefix: str) -> Iterator[tuple[str, Program]]:
-    yield prefix, program
-    for name, inner in program.inline.items():
-        yield from _graphs(inner, f"{prefix}{name}.")
+def _graphs(root: Program) -> Iterator[tuple[str, Program]]:
+    """Yield each graph with the prefix of its nodes' names."""
+    return (("".join(f"{name}." for name in each.branch), each) for each in root.graphs())
 
 
 def _edges(root: Program) -> Iterator[EdgeName]:
-    for prefix, program in _graphs(root, ""):
+    for prefix, program in _graphs(root):
         for node, step in program.steps.items():
             for outcome, target in step.edges.items():
                 yield EdgeName(prefix + node, outcome, prefix + target)
 
 
 def _loops(root: Program) -> Iterator[str]:
-    for prefix, program in _graphs(root, ""):
+    for prefix, program in _graphs(root):
         yield from (prefix + n for n, step in program.steps.items() if step.node.type == "loop")

@@ -1,6 +1,6 @@
 """The graphs of a dry run: the caller's, those inside it, and the definitions that they start."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -123,7 +123,7 @@ class Library:
             findings = self._findings(source.graph, subject_type)
             if not (serious := self._serious(findings, subject_type)):
                 program = compile_graph(parse_graph(source.graph))
-                if all("." in kind or kind in BUILT_INS for kind in _types(program)):
+                if all("." in kind or kind in BUILT_INS for kind, _ in program.configs()):
                     number = len(self._definitions) + bool(key)
                     version = Compiled(number, key, 0, subject_type, source.graph, program)
                     return Sheet(version, program, source.bare)
@@ -142,12 +142,3 @@ class Library:
     def _serious(self, findings: list[Finding], subject_type: str | None) -> list[Finding]:
         excused = _ABOUT_THE_APP if subject_type else _ABOUT_THE_APP - {"unknown_subject_type"}
         return [f for f in findings if self._has_app or f.code not in excused]
-
-
-def _types(program: Program) -> Iterator[str]:
-    for step in program.steps.values():
-        yield step.task.type
-        if step.compensation:
-            yield step.compensation.task.type
-    for inner in program.inline.values():
-        yield from _types(inner)

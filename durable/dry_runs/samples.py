@@ -8,7 +8,7 @@ from durable.dry_runs.demands import Demand
 from durable.dry_runs.origins import EACH, Place
 from durable.dry_runs.wants import Want
 from durable.graph.paths import MISSING, Keys, as_index, child
-from durable.graph.schemas import Known
+from durable.graph.schemas import Known, choices_of, types_of
 from durable.payloads import Json
 
 _ITEMS = 2
@@ -29,7 +29,7 @@ def make_up(known: Known, demand: Demand, label: str, start: datetime) -> Json:
 def best(known: Known, offers: Iterable[Json], wants: Sequence[Want]) -> list[Json]:
     """List values that fit a type, by how well they meet wants. The first want counts most."""
     near = (value for want in wants for value in want.candidates())
-    named = (value for option in known.alternatives() for value in schemas.choices_of(option))
+    named = (value for option in known.alternatives() for value in choices_of(option))
     fitted = [v for each in [*near, *named] if (v := schemas.fit(known, each)) is not MISSING]
     return sorted([*offers, *fitted], key=lambda v: [want.miss(v) for want in wants])
 
@@ -75,7 +75,7 @@ class _Maker:
         if demand.fits and _says_nothing(known):
             known = demand.fits
         options = known.alternatives()
-        nullable = any("null" in schemas.types_of(each) for each in options)
+        nullable = any("null" in types_of(each) for each in options)
         if nullable and demand is _UNASKED and depth >= _OPTIONAL_DEPTH:
             return None
         option = next((o for o in options if o.get("type") != "null"), options[0])

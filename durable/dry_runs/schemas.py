@@ -11,7 +11,7 @@ from durable.graph.inputs import DeclaredInput, known_input
 from durable.graph.instants import as_moment
 from durable.graph.numbers import as_number
 from durable.graph.paths import MISSING
-from durable.graph.schemas import Known
+from durable.graph.schemas import Known, choices_of, types_of
 from durable.payloads import Json
 
 _AHEAD = timedelta(days=30)  # Far enough that a reminder some weeks before it is still to come.
@@ -56,17 +56,6 @@ def input_schema(trigger_config: Mapping[str, Json]) -> Known:
                     [f"{end}imum", f"{end}Length", f"{end}Items"], plain(number)
                 )
     return known
-
-
-def types_of(option: dict[str, Json]) -> list[str]:
-    """List the types that a schema names."""
-    types = option.get("type", [])
-    return [types] if isinstance(types, str) else list(types)
-
-
-def choices_of(option: dict[str, Json]) -> list[Json]:
-    """List the values that a schema names."""
-    return [option["const"]] if "const" in option else list(option.get("enum", ()))
 
 
 def scalar(option: dict[str, Json], label: str, start: datetime) -> Json:

@@ -72,16 +72,6 @@ def ways(condition: Json, truth: bool) -> list[Way]:
     return list(islice(found, _MOST_WAYS))
 
 
-def comparisons(condition: Json, truth: bool = True) -> Iterator[tuple[Comparison, bool]]:
-    """Yield every comparison, with how it should come out to help the condition hold."""
-    parsed = parse_condition(condition)
-    if isinstance(parsed, Comparison):
-        yield parsed, truth
-    else:
-        for member in parsed.members:
-            yield from comparisons(member, truth != (parsed.join == "not"))
-
-
 def _near(value: Json) -> Iterator[Json]:
     if isinstance(value, bool):
         yield not value

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from durable.graph.builtins.shorthands import template_of
+from durable.graph.builtins.shorthands import expand_shorthands
 from durable.graph.fields import FixedTimeout, Name, Part, as_object
 from durable.graph.retries import RetryPolicy
 from durable.payloads import Json
@@ -24,9 +24,9 @@ class Compensation(Part):
     timeout: FixedTimeout | None = None
 
     @property
-    def template(self) -> Json:
+    def expanded_config(self) -> Json:
         """The config as `compile_value` should see it."""
-        return template_of(self.type, self.config)
+        return expand_shorthands(self.type, self.config)
 
     @field_validator("on")
     @classmethod

@@ -1,15 +1,14 @@
 """Conditions: comparisons joined by `all`, `any` and `not`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
-from pydantic_core import to_json
-
 from durable import limits
 from durable.errors import InvalidInput, did_you_mean
 from durable.graph.failures import EvaluationError, FailureCode
+from durable.graph.meter import FEW, Meter
 from durable.graph.operators import OPERATORS, ORDERING, Collation, check_operand
 from durable.graph.paths import MISSING, DataPath, Reader, parse_path
 from durable.graph.scope import Scope
@@ -17,11 +16,10 @@ from durable.graph.values import compile_value
 from durable.graph.wording import listed, show
 from durable.payloads import Json
 
-Test: TypeAlias = Callable[[Scope], bool]
+_Test: TypeAlias = Callable[[Scope, Meter | None], bool]
 
 _JOINS = ("all", "any", "not")
 _KEYS = ("field", "op", "value", "case")
-_UNMETERED_COMPARISONS = 16  # So few cannot take long, even of the largest values.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,39 +40,14 @@ class Comparison:
     ignore_case: bool
 
 
-@dataclass(slots=True)
-class _Meter:
-    """Bounds the bytes that one evaluation compares, so that no graph can hold a process."""
-
-    comparisons: int = 0
-    spent: int = 0
-
-    def around(self, test: Test) -> Test:
-        def metered(scope: Scope) -> bool:
-            self.spent = 0
-            return test(scope)
-
-        return metered if self.comparisons > _UNMETERED_COMPARISONS else test
-
-    def charge(self, left: Json, right: Json) -> None:
-        if self.comparisons > _UNMETERED_COMPARISONS and self.spent <= limits.PURE_BYTES:
-            self.spent += len(to_json([left, right]))
-        if self.spent > limits.PURE_BYTES:
-            raise EvaluationError(
-                FailureCode.PAYLOAD_TOO_LARGE,
-                f"the condition has compared over {limits.PURE_BYTES:,} bytes, which is the limit.",
-            )
-
-
 def compile_condition(raw: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
     """Return a function that evaluates `raw`, or raise `InvalidInput` if it is malformed."""
-    meter = _Meter()
 
-    def compile_comparison(comparison: Comparison, negated: bool) -> Test:
+    def compile_comparison(comparison: Comparison, negated: bool) -> _Test:
         path = parse_path(comparison.field)
-        return _compare(comparison, path, compile_value(comparison.value), zone, meter)
+        return _compare(comparison, path, compile_value(comparison.value), zone)
 
-    return meter.around(_compile(raw, compile_comparison, negated=False))
+    return _metered(raw, compile_comparison)
 
 
 def compile_filter(resolved: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
@@ -82,24 +55,32 @@ def compile_filter(resolved: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
 
     A comparison that would fail a step never helps an event to match, not even under `not`.
     """
-    meter = _Meter()
 
-    def compile_comparison(comparison: Comparison, negated: bool) -> Test:
+    def compile_comparison(comparison: Comparison, negated: bool) -> _Test:
         value = comparison.value
         if value is not None and (problem := check_operand(comparison.op, value)):
             raise InvalidInput(problem)
-        path = parse_filter_field(comparison.field)
-        compare = _compare(comparison, path, lambda _: value, zone, meter)
+        compare = _compare(comparison, parse_filter_field(comparison.field), lambda _: value, zone)
 
-        def test(scope: Scope) -> bool:
+        def test(scope: Scope, meter: Meter | None) -> bool:
             try:
-                return compare(scope)
+                return compare(scope, meter)
             except EvaluationError:
                 return negated
 
         return test
 
-    return meter.around(_compile(resolved, compile_comparison, negated=False))
+    return _metered(resolved, compile_comparison)
+
+
+def comparisons(condition: Json, truth: bool = True) -> Iterator[tuple[Comparison, bool]]:
+    """Yield every comparison, with how it should come out to help the condition hold."""
+    parsed = parse_condition(condition)
+    if isinstance(parsed, Comparison):
+        yield parsed, truth
+    else:
+        for member in parsed.members:
+            yield from comparisons(member, truth != (parsed.join == "not"))
 
 
 def parse_filter_field(raw: Json) -> DataPath:
@@ -149,27 +130,30 @@ def _parse_comparison(raw: dict[str, Json]) -> Comparison:
     return Comparison(raw["field"], op, raw.get("value"), case == "insensitive")
 
 
-def _compile(raw: Json, leaf: Callable[[Comparison, bool], Test], *, negated: bool) -> Test:
+def _metered(raw: Json, leaf: Callable[[Comparison, bool], _Test]) -> Callable[[Scope], bool]:
+    test = _compile(raw, leaf, negated=False)
+    many = len(list(comparisons(raw))) > FEW
+    return lambda scope: test(scope, Meter(limits.PURE_BYTES) if many else None)
+
+
+def _compile(raw: Json, leaf: Callable[[Comparison, bool], _Test], *, negated: bool) -> _Test:
     parsed = parse_condition(raw)
     if isinstance(parsed, Comparison):
         return leaf(parsed, negated)
     if parsed.join == "not":
         inner = _compile(parsed.members[0], leaf, negated=not negated)
-        return lambda scope: not inner(scope)
+        return lambda scope, meter: not inner(scope, meter)
     tests = [_compile(member, leaf, negated=negated) for member in parsed.members]
     join = all if parsed.join == "all" else any
-    return lambda scope: join(test(scope) for test in tests)
+    return lambda scope, meter: join(test(scope, meter) for test in tests)
 
 
-def _compare(
-    comparison: Comparison, path: DataPath, operand: Reader, zone: ZoneInfo, meter: _Meter
-) -> Test:
-    meter.comparisons += 1
+def _compare(comparison: Comparison, path: DataPath, operand: Reader, zone: ZoneInfo) -> _Test:
     op, read = comparison.op, path.read
     holds = OPERATORS[op]
     collation = Collation(zone, comparison.ignore_case)
 
-    def test(scope: Scope) -> bool:
+    def test(scope: Scope, meter: Meter | None) -> bool:
         left = read(scope)
         if left is MISSING:
             if op in ORDERING:
@@ -177,10 +161,21 @@ def _compare(
             left = None
         right = operand(scope)
         try:
-            meter.charge(left, right)
+            if meter:
+                _charge(meter, left, right)
             return holds(left, right, collation)
         except EvaluationError as error:
             message = f'Cannot apply "{op}" to {show(path.text)}: {error}'
             raise EvaluationError(error.code, message) from None
 
     return test
+
+
+def _charge(meter: Meter, left: Json, right: Json) -> None:
+    if not meter.exceeded:  # A filter goes on after an error, and must not measure any more.
+        meter.count([left, right])
+    if meter.exceeded:
+        raise EvaluationError(
+            FailureCode.PAYLOAD_TOO_LARGE,
+            f"the condition has compared over {meter.limit:,} bytes, which is the limit.",
+        )

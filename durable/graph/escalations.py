@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, field_validator
 
-from durable.graph.builtins.shorthands import template_of
+from durable.graph.builtins.shorthands import expand_shorthands
 from durable.graph.fields import Part
 from durable.payloads import Json
 
@@ -22,9 +22,9 @@ class Action(Part):
         return self.model_extra or {}
 
     @property
-    def template(self) -> Json:
+    def expanded_config(self) -> Json:
         """The config as `compile_value` should see it."""
-        return template_of(self.type, self.config)
+        return expand_shorthands(self.type, self.config)
 
 
 class Escalation(Part):

@@ -27,12 +27,18 @@ def key_rule(message: str) -> PydanticCustomError:
     return PydanticCustomError(KEY_RULE, "{message}", {"message": message})
 
 
-def at_most_one(raw: dict[str, Json], *keys: str) -> list[str]:
-    """Return those of `keys` that are given, and refuse more than one."""
-    given = [key for key in keys if key in raw]
-    if len(given) > 1:
+def at_most_one(raw: dict[str, Json], *keys: str) -> None:
+    """Refuse more than one of `keys`."""
+    if len(given := [key for key in keys if key in raw]) > 1:
         raise key_rule(f"only one of {listed(given)} can be given.")
-    return given
+
+
+def exactly_one(raw: dict[str, Json], what: str, *keys: str) -> None:
+    """Refuse an object, such as "a delay", that has none of `keys`, or several."""
+    at_most_one(raw, *keys)
+    if raw.keys().isdisjoint(keys):
+        found = f" It has {listed(raw)}." if raw else ""
+        raise key_rule(f"{what} needs {listed(keys[:-1])} or {show(keys[-1])}.{found}")
 
 
 def as_object(raw: Json) -> Json:

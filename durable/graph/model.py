@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, StrictBool
 
 from durable import limits
+from durable.graph.builtins.shorthands import expand_shorthands
 from durable.graph.compensations import Compensation
 from durable.graph.escalations import Escalation
 from durable.graph.fields import FixedTimeout, Name, Part, PathKey, Timeout, ZoneName, as_object
@@ -57,6 +58,11 @@ class Node(Part):
     settle: StrictBool = False
     ui: Json = None
 
+    @property
+    def expanded_config(self) -> Json:
+        """The config as `compile_value` should see it."""
+        return expand_shorthands(self.type, self.config)
+
 
 class Edge(Part):
     """A link that is followed on the source's `outcome`. None means `next`."""
@@ -64,6 +70,11 @@ class Edge(Part):
     source: Name = Field(alias="from")
     target: Name = Field(alias="to")
     outcome: Name | None = None
+
+    @property
+    def followed_on(self) -> str:
+        """Its outcome, whether that is written or left out."""
+        return self.outcome or "next"
 
 
 class GraphSpec(Part):

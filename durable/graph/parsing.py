@@ -1,10 +1,9 @@
 """From a JSON document to the models, with a finding for each part that does not fit."""
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from durable import limits
 from durable.errors import InvalidGraph
@@ -13,7 +12,7 @@ from durable.graph.fields import Part
 from durable.graph.model import Document, Edge, GraphSpec, Node, Settings
 from durable.graph.pydantic_errors import explain
 from durable.graph.report import Report
-from durable.graph.schemas import Known
+from durable.graph.schemas import adapter_of, known_config
 from durable.graph.wording import show
 from durable.payloads import Json
 
@@ -128,8 +127,9 @@ def read_part(
         return model.model_validate(raw)
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
+    schema = known_config(adapter_of(model))
     for error in errors:
-        message = explain(error, _schema(model), refused={}, suggest=report.suggest)
+        message = explain(error, schema, refused={}, suggest=report.suggest)
         if model is Document and not error["loc"]:
             message = f'a graph is an object with "nodes" and "edges", not {show(raw)}.'
         report.add("invalid_structure", node, (*at, *error["loc"]), message)
@@ -145,8 +145,3 @@ def read_part(
 def _text(raw: Json, key: str) -> str | None:
     value = raw.get(key) if isinstance(raw, dict) else None
     return value if isinstance(value, str) and value else None
-
-
-@cache
-def _schema(model: type[Part]) -> Known:
-    return Known.of(TypeAdapter(model), "validation")

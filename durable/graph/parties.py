@@ -50,12 +50,12 @@ class Party(Part):
         return raw
 
 
-def parties_template(raw: Json) -> Json:
+def expand_parties(raw: Json) -> Json:
     """Turn each `field` party of a list into a user whose id is a reference to that field."""
-    return [_party_template(party) for party in raw] if isinstance(raw, list) else raw
+    return [_expand_party(party) for party in raw] if isinstance(raw, list) else raw
 
 
-def _party_template(raw: Json) -> Json:
+def _expand_party(raw: Json) -> Json:
     match raw:
         case {"kind": "field", "field": str(path), **rest} if "id" not in rest:
             return {"kind": "user", "id": {"ref": path}, **rest}

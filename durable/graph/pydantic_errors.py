@@ -48,9 +48,9 @@ def explain(
         return f"the key {show(key)} is unknown.{hint}"
     if kind in ("value_error", "assertion_error", KEY_RULE, INVALID_CRON):
         return error["msg"].removeprefix("Value error, ")
-    return (
-        f"{expectation(error)}, not {found}." if kind != "too_short" else "this has too few items."
-    )
+    if kind == "too_short":
+        return "this has too few items."
+    return f"{expectation(error)}, not {found}."
 
 
 def expectation(error: ErrorDetails) -> str:

@@ -1,10 +1,11 @@
 """What a JSON Schema says for certain about the data at a path."""
 
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import DecimalSchema
 
@@ -62,16 +63,14 @@ class Known:
 
     def choices(self) -> list[Json] | None:
         """Return every value but null that the data can have, or None if they are not listed."""
-        lists = [[o["const"]] if "const" in o else o.get("enum") for o in self._not_null()]
-        if not lists or not all(isinstance(values, list) for values in lists):
-            return None
-        return [value for values in lists for value in values or ()]
+        lists = [choices_of(option) for option in self._not_null()]
+        return [value for values in lists for value in values] if lists and all(lists) else None
 
     def kinds(self) -> frozenset[str] | None:
         """Return the JSON types of the data when it is not null, or None if they are unknown."""
         kinds: set[str] = set()
         for option in self.alternatives():
-            if (types := _types(option)) is None:
+            if not (types := types_of(option)):
                 return None
             kinds.update("number" if name == "integer" else name for name in types)
         return frozenset(kinds - {"null"}) or None
@@ -91,7 +90,7 @@ class Known:
         return [option for option in self.alternatives() if option.get("type") != "null"]
 
     def _under(self, option: dict[str, Json], key: str) -> list[Json]:
-        types = _types(option) or ["object", "array"]
+        types = types_of(option) or ["object", "array"]
         found = []
         if "array" in types and as_index(key) is not None:
             found.append(True if "prefixItems" in option else option.get("items", True))
@@ -116,12 +115,29 @@ class Known:
             elif "$ref" in schema:
                 pending.append(follow(self.document, schema["$ref"]))
             elif "type" not in schema and (union := schema.get("anyOf") or schema.get("oneOf")):
-                pending.extend(union)
+                pending.extend(reversed(union))
             else:
                 options.append(schema)
             if not pending:
                 return options
         return [{}]
+
+
+def record(**properties: Json) -> Known:
+    """Describe an object with exactly these keys."""
+    return Known({"type": "object", "properties": properties})
+
+
+@lru_cache(maxsize=256)
+def known_config(adapter: TypeAdapter[Any] | None) -> Known:
+    """Describe what an adapter validates. Making a schema is slow, so it is remembered."""
+    return Known.of(adapter, "validation")
+
+
+@cache
+def adapter_of(model: type[BaseModel]) -> TypeAdapter[Any]:
+    """Return the one adapter of a model of the format."""
+    return TypeAdapter(model)
 
 
 def follow(document: Json, reference: Json) -> Json:
@@ -135,6 +151,12 @@ def follow(document: Json, reference: Json) -> Json:
     return document
 
 
-def _types(schema: dict[str, Json]) -> list[str] | None:
-    types = schema.get("type")
-    return [types] if isinstance(types, str) else types
+def types_of(option: dict[str, Json]) -> list[str]:
+    """List the types that a schema names."""
+    types = option.get("type", [])
+    return [types] if isinstance(types, str) else list(types)
+
+
+def choices_of(option: dict[str, Json]) -> list[Json]:
+    """List the values that a schema names."""
+    return [option["const"]] if "const" in option else list(option.get("enum", ()))

@@ -28,7 +28,7 @@ def components(links: Links) -> list[list[str]]:
     seen: set[str] = set()
     return [
         reach([node], backwards, seen)
-        for node in reversed(finishing_order(links))
+        for node in reversed(finishing_order(links, links))
         if node not in seen
     ]
 
@@ -51,11 +51,11 @@ def gather(marks: Mapping[str, Sequence[tuple[str, int]]]) -> dict[str, int]:
     return gathered
 
 
-def finishing_order(links: Mapping[_N, Sequence[_N]]) -> list[_N]:
-    """Return the nodes so that each follows those it leads to, but for edges that close a cycle."""
+def finishing_order(links: Mapping[_N, Sequence[_N]], starts: Iterable[_N]) -> list[_N]:
+    """List what `starts` reach, each after those it leads to, but for edges that close a cycle."""
     order: list[_N] = []
     seen: set[_N] = set()
-    stack: list[tuple[_N | None, Iterator[_N]]] = [(None, iter(links))]
+    stack: list[tuple[_N | None, Iterator[_N]]] = [(None, iter(starts))]
     while stack:
         node, targets = stack[-1]
         target = next((target for target in targets if target not in seen), None)

@@ -28,7 +28,7 @@ from durable.graph.fields import (
     PathKey,
     ZoneName,
     as_object,
-    at_most_one,
+    exactly_one,
     key_rule,
 )
 from durable.graph.input_schema import compile_schema
@@ -114,8 +114,8 @@ class ScheduleTrigger(_Trigger):
     @model_validator(mode="before")
     @classmethod
     def _one_timetable(cls, raw: Json) -> Json:
-        if isinstance(raw, dict) and not at_most_one(raw, "cron", "preset"):
-            raise key_rule('a schedule needs a "cron" or a "preset".')
+        if isinstance(raw, dict):
+            exactly_one(raw, "a schedule", "cron", "preset")
         return raw
 
 

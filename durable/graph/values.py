@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias
 
-from pydantic_core import to_json
-
 from durable import limits
 from durable.errors import InvalidInput
 from durable.graph.durations import parse_duration
 from durable.graph.failures import EvaluationError, FailureCode
+from durable.graph.meter import FEW, Meter
 from durable.graph.paths import MISSING, DataPath, Reader, parse_path
 from durable.graph.scope import Scope
 from durable.graph.wording import show
@@ -17,8 +16,6 @@ from durable.payloads import Json, encode
 
 Form: TypeAlias = Literal["ref", "format", "relative", "literal"]
 
-# So few references cannot multiply a payload by much, and are left to the caller's size check.
-_UNMEASURED_REFERENCES = 16
 _BRACES = re.compile(r"(\{\{|\}\}|\{[^{}]*\}|[{}])")
 
 
@@ -29,7 +26,8 @@ def compile_value(raw: Json) -> Callable[[Scope], Json]:
     """
     leaves: list[Reader] = []
     resolve = _function(raw, leaves)
-    return _measured(resolve, leaves) if len(leaves) > _UNMEASURED_REFERENCES else resolve
+    # A few references cannot multiply a payload by much, and are left to the caller's size check.
+    return _measured(resolve, leaves) if len(leaves) > FEW else resolve
 
 
 def form_of(raw: Json) -> Form | None:
@@ -178,11 +176,11 @@ def _relative(raw: Json, leaves: list[Reader]) -> Reader:
 
 def _measured(resolve: Reader, leaves: list[Reader]) -> Reader:
     def resolve_if_small(scope: Scope) -> Json:
-        size = 0
+        meter = Meter(limits.PAYLOAD_BYTES)
         for leaf in leaves:
-            size += len(to_json(leaf(scope)))
-            if size > limits.PAYLOAD_BYTES:
-                raise _too_large("resolved value", size)
+            meter.count(leaf(scope))
+            if meter.exceeded:
+                raise _too_large("resolved value", meter.spent)
         return resolve(scope)
 
     return resolve_if_small

@@ -1,6 +1,6 @@
 """Which emitted events a graph could ever hear, as far as can be told without running it."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from durable.graph.builtins.fans import children_of
@@ -29,7 +29,7 @@ class Earshot:
 def earshot(program: Program, deaf: Container[str]) -> Earshot:
     """Read a graph and its inline graphs. `deaf` are the custom step types that cannot wait."""
     heard = Earshot()
-    for kind, config in _tasks(program):
+    for kind, config in program.configs():
         if kind == "wait":
             events = config.get("events") or {}
             for listener in events.values() if events else [config]:
@@ -46,15 +46,6 @@ def earshot(program: Program, deaf: Container[str]) -> Earshot:
         if "." not in kind and form_of(config):
             heard.hear_anything()
     return heard
-
-
-def _tasks(program: Program) -> Iterator[tuple[str, Json]]:
-    for step in program.steps.values():
-        yield step.node.type, step.node.config
-        if undo := step.node.compensate:
-            yield undo.type, undo.config
-    for inner in program.inline.values():
-        yield from _tasks(inner)
 
 
 def _listen(heard: Earshot, listener: Json) -> None:

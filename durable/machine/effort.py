@@ -1,24 +1,18 @@
-"""A bound on the work of pure nodes in a row, during which a worker can do nothing else.
-
-It counts bytes, not time, so that a replay stops where the live run did.
-"""
+"""A bound on the work of pure nodes in a row, during which a worker can do nothing else."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from durable import limits
 from durable.errors import InvalidInput
 from durable.graph.failures import FailureCode
+from durable.graph.meter import Meter
 from durable.graph.paths import Reader, parse_path
 from durable.graph.scope import Scope, Unread
 from durable.graph.values import form_of, paths_in
 from durable.machine.records import Failure
 from durable.payloads import Json
-
-UNCOUNTED_NODES = 16
-"""So few small nodes in a row cannot take long, and most graphs never have more."""
 
 _SMALL_BYTES = 512
 
@@ -37,39 +31,25 @@ class Weight:
         size = len(to_json(config))
         return cls(size, tuple(_reads(config)), heavy=size > _SMALL_BYTES)
 
-
-@dataclass(slots=True)
-class Effort:
-    """What one stretch of pure nodes has spent."""
-
-    spent: int = 0
-    _sizes: dict[int, tuple[Json, int]] = field(default_factory=dict)
-    """By identity. Holding the value keeps its identity from being used again."""
-
-    def charge(self, weight: Weight, scope: Scope) -> Failure | None:
-        """Count a node that is about to be decided, and return a failure if that is too much."""
-        self.spent += weight.config_bytes
-        for read in weight.reads:
+    def charge(self, meter: Meter, scope: Scope) -> Failure | None:
+        """Count the node before it is decided, and return a failure if that is too much."""
+        meter.spent += self.config_bytes
+        for read in self.reads:
             try:
-                self.spent += self._size(read(scope))
+                value = read(scope)
             except Unread:
                 continue
-        if self.spent <= limits.PURE_BYTES:
+            if isinstance(value, dict | list):
+                meter.count(value)
+            elif isinstance(value, str):
+                meter.spent += len(value)
+        if not meter.exceeded:
             return None
         return Failure(
             FailureCode.STEP_LIMIT_EXCEEDED,
-            f"Conditions and `set` nodes in a row have read over {limits.PURE_BYTES:,} bytes, "
+            f"Conditions and `set` nodes in a row have read over {meter.limit:,} bytes, "
             "which is the limit. Do this work in a handler.",
         )
-
-    def _size(self, value: Json) -> int:
-        if not isinstance(value, dict | list):
-            return len(value) if isinstance(value, str) else 0
-        if id(value) not in self._sizes:
-            if len(self._sizes) > 100:
-                self._sizes.clear()
-            self._sizes[id(value)] = value, len(to_json(value))
-        return self._sizes[id(value)][1]
 
 
 def _reads(raw: Json) -> Iterator[Reader]:

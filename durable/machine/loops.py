@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from durable.graph.traversal import finishing_order
+
 
 def inner_loops(
     entry: str, edges: Mapping[str, Mapping[str, str]], loops: Collection[str]
@@ -33,7 +35,7 @@ def inner_loops(
 
 def _immediate_dominators(entry: str, successors: Mapping[str, list[str]]) -> dict[str, str]:
     """Solve by iteration in reverse postorder. A node is listed after its dominator."""
-    order = _postorder(entry, successors)
+    order = finishing_order(successors, [entry])
     rank = {node: index for index, node in enumerate(order)}
     predecessors: dict[str, list[str]] = {node: [] for node in order}
     for node in order:
@@ -56,17 +58,3 @@ def _immediate_dominators(entry: str, successors: Mapping[str, list[str]]) -> di
                 dominators[node] = common
                 changed = True
     return dominators
-
-
-def _postorder(entry: str, successors: Mapping[str, list[str]]) -> list[str]:
-    order, seen, stack = [], {entry}, [(entry, iter(successors[entry]))]
-    while stack:
-        node, rest = stack[-1]
-        unseen = next((successor for successor in rest if successor not in seen), None)
-        if unseen is None:
-            order.append(node)
-            stack.pop()
-        else:
-            seen.add(unseen)
-            stack.append((unseen, iter(successors[unseen])))
-    return order

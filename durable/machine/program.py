@@ -1,12 +1,12 @@
 """The compiler: a validated graph becomes an immutable program of closures."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from zoneinfo import ZoneInfo
 
 from durable.errors import ReplayMismatch
-from durable.graph.builtins import LoopConfig, config_template
+from durable.graph.builtins import LoopConfig
 from durable.graph.durations import Duration
 from durable.graph.escalations import Escalation
 from durable.graph.inline import inline_graphs
@@ -95,6 +95,20 @@ class Program:
             program = program.inline[name]
         return program
 
+    def graphs(self) -> Iterator["Program"]:
+        """Yield this graph, then every graph inside it."""
+        yield self
+        for inner in self.inline.values():
+            yield from inner.graphs()
+
+    def configs(self) -> Iterator[tuple[str, Json]]:
+        """Yield the type and the written config of each node and compensation in those graphs."""
+        for program in self.graphs():
+            for step in program.steps.values():
+                yield step.node.type, step.node.config
+                if undo := step.node.compensate:
+                    yield undo.type, undo.config
+
     def complete_input(self, input: Json) -> Json:
         """Return an input in which a declared name with no value is null, not missing."""
         if self.declared_inputs and isinstance(input, dict | None):
@@ -112,7 +126,7 @@ def compile_graph(graph: GraphSpec, branch: tuple[str, ...] = ()) -> Program:
     trigger = next(node for node in graph.nodes if node.type == "trigger")
     edges: dict[str, dict[str, str]] = {node.id: {} for node in graph.nodes}
     for edge in graph.edges:
-        edges[edge.source][edge.outcome or "next"] = edge.target
+        edges[edge.source][edge.followed_on] = edge.target
 
     loops = {n.id: LoopConfig.model_validate(n.config) for n in graph.nodes if n.type == "loop"}
     resets: dict[str, list[str]] = {node.id: [] for node in graph.nodes}
@@ -125,7 +139,7 @@ def compile_graph(graph: GraphSpec, branch: tuple[str, ...] = ()) -> Program:
 
     def compile_node(node: Node) -> Step:
         pure = PURE_STEPS.get(node.type)
-        config = compile_value(None if pure else config_template(node))
+        config = compile_value(None if pure else node.expanded_config)
         return Step(
             node=node,
             edges=MappingProxyType(edges[node.id]),
@@ -162,9 +176,9 @@ def compile_graph(graph: GraphSpec, branch: tuple[str, ...] = ()) -> Program:
 def _compile_compensation(node: Node, outcomes: Collection[str]) -> Compensation | None:
     if (spec := node.compensate) is None:
         return None
-    paths = list(paths_in(spec.template))
+    paths = list(paths_in(spec.expanded_config))
     return Compensation(
-        Task(spec.type, compile_value(spec.template), spec.retry, spec.timeout),
+        Task(spec.type, compile_value(spec.expanded_config), spec.retry, spec.timeout),
         on=frozenset(outcomes) - {"error"} if spec.on is None else frozenset(spec.on),
         reads=frozenset([node.id, *(path.keys[0] for path in paths if path.root == "steps")]),
         reads_vars=any(path.root == "vars" for path in paths),
@@ -172,5 +186,7 @@ def _compile_compensation(node: Node, outcomes: Collection[str]) -> Compensation
 
 
 def _compile_level(level: Escalation) -> Level:
-    actions = tuple((action.type, compile_value(action.template)) for action in level.actions)
+    actions = tuple(
+        (action.type, compile_value(action.expanded_config)) for action in level.actions
+    )
     return Level(compile_value({"relative": level.after}), actions)

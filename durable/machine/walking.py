@@ -10,10 +10,10 @@ from typing import TypeAlias
 
 from durable import limits
 from durable.graph.failures import EvaluationError, FailureCode
+from durable.graph.meter import FEW, Meter
 from durable.graph.scope import Unread
 from durable.machine import compensating, escalating
 from durable.machine.commands import DEADLINE, SUBJECT_OWNER
-from durable.machine.effort import UNCOUNTED_NODES, Effort
 from durable.machine.program import Program
 from durable.machine.records import Ending, Failure, Phase, Status
 from durable.machine.state import Stage, State, Work
@@ -37,7 +37,7 @@ class Walk:
 
     def go(self, node: str | None) -> None:
         """Enter a node, and each that follows it without anything from outside."""
-        state, effort, counted_from = self.state, None, self.state.steps + UNCOUNTED_NODES
+        state, meter, counted_from = self.state, None, self.state.steps + FEW
         while node is not None:
             state.node, state.work, state.abandoned, state.config = node, None, None, None
             state.escalations = None
@@ -53,8 +53,8 @@ class Walk:
             state.facts.clear()
             weight = self.program.steps[node].weight
             if weight.heavy or state.steps > counted_from:
-                effort = effort or Effort()
-                if failure := effort.charge(weight, state):
+                meter = meter or Meter(limits.PURE_BYTES)
+                if failure := weight.charge(meter, state):
                     self.end(Ending(Status.FAILED, node, failure=failure))
                     return
             node = self.evaluate()

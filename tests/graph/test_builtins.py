@@ -8,7 +8,6 @@ from durable.graph.builtins import (
     StartWorkflowConfig,
     SubjectById,
     WaitConfig,
-    config_template,
 )
 from durable.graph.model import Node
 from durable.graph.scope import Scope
@@ -16,7 +15,7 @@ from durable.graph.values import compile_value
 
 
 def resolved(kind, config):
-    template = config_template(Node(id="a", type=kind, config=config))
+    template = Node(id="a", type=kind, config=config).expanded_config
     return compile_value(template)(Scope(input={"due": "2030-01-31"}))
 
 
@@ -71,7 +70,7 @@ def test_a_config_whose_only_key_is_format_stays_an_object():
 def test_a_field_party_becomes_the_users_that_the_field_holds(value, ids):
     party = {"kind": "field", "field": "subject.team.leads", "weight": 2}
     node = Node(id="a", type="approval", config={"stages": [{"approvers": [party]}]})
-    raw = compile_value(config_template(node))(Scope(facts={"subject.team": {"leads": value}}))
+    raw = compile_value(node.expanded_config)(Scope(facts={"subject.team": {"leads": value}}))
     ((party,),) = (stage.approvers for stage in ApprovalConfig.model_validate(raw).all_stages())
     assert (party.kind, party.ids, party.weight) == ("user", ids, 2)
 

@@ -6,7 +6,7 @@ from typing import Any
 from durable.graph.builder.expressions import Expression, path_of, refuse
 
 
-class Template(Formatter):
+class ReferenceFormatter(Formatter):
     """Fills in plain values at once, and leaves a path for each reference of `graph`."""
 
     def __init__(self, graph: object) -> None:

@@ -15,7 +15,7 @@ from durable.graph.builder.expressions import (
     value_json,
 )
 from durable.graph.builder.flow import Flow
-from durable.graph.builder.formats import Template
+from durable.graph.builder.formats import ReferenceFormatter
 from durable.graph.builder.nodes import Choice, Loop, Node, RetryKeys
 from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.retries import RetryPolicy
@@ -75,7 +75,7 @@ class Outline:
 
     def format(self, template: str, /, *args: object, **named: object) -> Expression:
         """Return text that is filled in as by `str.format`, when its step runs."""
-        return Expression(self, {"format": Template(self).write(template, args, named)})
+        return Expression(self, {"format": ReferenceFormatter(self).write(template, args, named)})
 
     def set(self, /, **variables: object) -> Node:
         """Write variables, which later steps read as `g.vars.name`."""

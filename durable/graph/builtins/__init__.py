@@ -18,7 +18,6 @@ from durable.graph.builtins.effects import (
     WebhookConfig,
 )
 from durable.graph.builtins.fans import Branch, MapConfig, ParallelConfig
-from durable.graph.builtins.shorthands import config_template
 from durable.graph.builtins.waits import DelayConfig, ListenConfig, SinceNode, WaitConfig
 
 __all__ = [
@@ -44,5 +43,4 @@ __all__ = [
     "TransitionConfig",
     "WaitConfig",
     "WebhookConfig",
-    "config_template",
 ]

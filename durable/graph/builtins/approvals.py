@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, model_validator
 
 from durable.graph import unsupported
-from durable.graph.fields import Name, NullIfAbsent, Part, Span, at_most_one, key_rule
+from durable.graph.fields import Name, NullIfAbsent, Part, Span, exactly_one, key_rule
 from durable.graph.parties import Party
 from durable.graph.wording import listed
 from durable.payloads import Json
@@ -73,9 +73,7 @@ class ApprovalConfig(_Vote):
         if "preset" in raw:
             instead = unsupported.CONFIG_KEYS["approval"]["preset"]
             raise key_rule(unsupported.refusal('an approval\'s "preset"', instead))
-        if not at_most_one(raw, "approvers", "stages"):
-            found = f" It has {listed(raw)}." if raw else ""
-            raise key_rule(f'an approval needs "approvers" or "stages".{found}')
+        exactly_one(raw, "an approval", "approvers", "stages")
         if "stages" in raw and (stray := [key for key in _Vote.model_fields if key in raw]):
             raise key_rule(f'put {listed(stray)} inside each entry of "stages".')
         return raw

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from durable.graph import builtins
 from durable.graph.builtins import sites
 from durable.graph.builtins.sites import Config, Site
-from durable.graph.schemas import Known
+from durable.graph.schemas import Known, record
 from durable.graph.triggers import TriggerConfig
 from durable.graph.values import form_of
 from durable.payloads import Json
@@ -24,7 +24,7 @@ class BuiltIn:
     Keys outside every value site are literals.
     `breaks_cycle` says whether an edge with that outcome keeps a cycle from spinning.
     A `pure` step has no handler and no effects.
-    `written_as` maps keys that `config_template` makes to the keys that they come from.
+    `written_as` maps keys that `expand_shorthands` makes to the keys that they come from.
     """
 
     description: str
@@ -38,11 +38,6 @@ class BuiltIn:
     reassigns: bool = False
     pure: bool = False
     written_as: Mapping[str, str] = field(default_factory=dict)
-
-
-def record(**properties: Json) -> Known:
-    """Describe an object with exactly these keys."""
-    return Known({"type": "object", "properties": properties})
 
 
 _ITEM_ERROR = record(index={"type": "integer"}, code=_TEXT, message=_TEXT).schema

@@ -1,27 +1,19 @@
 """Shorthands in built-in configs, rewritten into plain values."""
 
-from typing import TYPE_CHECKING
-
 from durable.graph.builtins.fans import without_graphs
-from durable.graph.parties import parties_template
+from durable.graph.parties import expand_parties
 from durable.graph.values import form_of
 from durable.payloads import Json
-
-if TYPE_CHECKING:
-    from durable.graph.model import Node
 
 PARTY_KEYS = {"approval": ("approvers", "exclude"), "notify": ("recipients",), "reassign": ("to",)}
 """The keys that hold a list of parties, by the type of the step or action."""
 
 
-def config_template(node: "Node") -> Json:
-    """Return a node's config as `compile_value` should see it."""
-    return template_of(node.type, node.config)
-
-
-def template_of(kind: str, config: dict[str, Json]) -> Json:
+def expand_shorthands(kind: str, config: dict[str, Json]) -> Json:
     """Return the config of a step or an escalation's action as `compile_value` should see it."""
     match kind, config:
+        case "set", _:
+            return config  # Its keys are all variables, even one named like a form of value.
         case "delay", {"until_field": str(path), **rest} if "until" not in rest:
             return {**rest, "until": {"ref": path}}
         case "wait", {"condition": condition}:
@@ -42,4 +34,4 @@ def template_of(kind: str, config: dict[str, Json]) -> Json:
 def _with_parties(holder: Json, *keys: str) -> Json:
     if not isinstance(holder, dict):
         return holder
-    return holder | {key: parties_template(holder[key]) for key in keys if key in holder}
+    return holder | {key: expand_parties(holder[key]) for key in keys if key in holder}

@@ -1,6 +1,6 @@
 """Where each built-in config holds values, conditions and names.
 
-The functions get a config's template, which may be malformed.
+The functions get a config with its shorthands expanded. It may be malformed.
 """
 
 from collections.abc import Iterable, Iterator

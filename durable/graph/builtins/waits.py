@@ -18,6 +18,7 @@ from durable.graph.fields import (
     Part,
     Span,
     at_most_one,
+    exactly_one,
     key_rule,
 )
 from durable.graph.instants import parse_instant
@@ -45,9 +46,7 @@ class DelayConfig(Part):
     @classmethod
     def _one_deadline(cls, raw: Json) -> Json:
         if isinstance(raw, dict):
-            if not at_most_one(raw, "for", "until", "until_field"):
-                found = f" It has {listed(raw)}." if raw else ""
-                raise key_rule(f'a delay needs "for", "until" or "until_field".{found}')
+            exactly_one(raw, "a delay", "for", "until", "until_field")
             if "until_field" in raw:
                 raise key_rule('"until_field" is a path, such as "input.due_on".')
             at_most_one(raw, "for", "offset")
@@ -120,9 +119,7 @@ class WaitConfig(_Address):
     def _one_form(cls, raw: Json) -> Json:
         if not isinstance(raw, dict):
             return raw
-        if not at_most_one(raw, "event", "events", "condition"):
-            found = f" It has {listed(raw)}." if raw else ""
-            raise key_rule(f'a wait needs "event", "events" or "condition".{found}')
+        exactly_one(raw, "a wait", "event", "events", "condition")
         at_most_one(raw, "timeout", "until")
         stray = [key for key in _Address.model_fields if key in raw]
         if "condition" in raw and stray:

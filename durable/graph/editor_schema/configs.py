@@ -4,7 +4,7 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from durable.graph.builtins.catalogue import BuiltIn
-from durable.graph.builtins.shorthands import template_of
+from durable.graph.builtins.shorthands import expand_shorthands
 from durable.graph.editor_schema.terms import term
 from durable.graph.editor_schema.written import written_schema
 from durable.graph.schemas import follow
@@ -22,7 +22,7 @@ def built_in_config(key: str, built_in: BuiltIn, *, references: bool) -> Json:
 
     def describe(schema: Json, config_with: Callable[[Json], Json]) -> Json:
         config = config_with(_PROBE)
-        sites = () if config is _PROBE else built_in.sites(template_of(key, config))
+        sites = () if config is _PROBE else built_in.sites(expand_shorthands(key, config))
         match next((site.kind for site in sites if site.raw is _PROBE), None):
             case "condition" | "filter":
                 return {"anyOf": [term("Condition"), {"enum": [None, {}, []]}]}

@@ -7,7 +7,7 @@ from durable.graph.editor_schema.configs import built_in_config, custom_config
 from durable.graph.editor_schema.terms import TERMS, term
 from durable.graph.editor_schema.written import written_schema
 from durable.graph.model import Document, Edge, Node, Settings
-from durable.graph.schemas import Known
+from durable.graph.schemas import known_config
 from durable.graph.shapes import StepShape
 from durable.payloads import Json, copy
 
@@ -19,7 +19,7 @@ def graph_schema(shapes: Mapping[str, StepShape]) -> dict[str, Json]:
     configs = {key: built_in_config(key, kind, references=True) for key, kind in BUILT_INS.items()}
     parts = dict(TERMS)
     for key, shape in shapes.items():
-        configs[key], own = custom_config(key, Known.of(shape.config, "validation").schema)
+        configs[key], own = custom_config(key, known_config(shape.config).schema)
         parts |= own
     parts["Step"] = _step(configs, shapes)
 

@@ -41,7 +41,7 @@ def _check_on(survey: Survey, node: Node, sketch: Sketch, on: tuple[str, ...] | 
     declared = declared_outcomes(survey, node, sketch)
     if on is None:
         # Where only a run can tell the outcomes, the edges show those that are expected.
-        wired = [edge.outcome or "next" for edge in survey.outgoing[node.id]]
+        wired = [edge.followed_on for edge in survey.outgoing[node.id]]
         outcomes = [name for name in dict.fromkeys(declared or wired) if name != "error"]
         if len(outcomes) > 1:
             message = f"the step has several outcomes. List those to undo: {listed(outcomes)}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 from typing import Any, get_args
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -11,12 +11,12 @@ from pydantic_core.core_schema import ErrorType
 
 from durable.graph import unsupported
 from durable.graph.builtins.catalogue import BUILT_INS, BuiltIn
-from durable.graph.builtins.shorthands import template_of
+from durable.graph.builtins.shorthands import expand_shorthands
 from durable.graph.builtins.sites import Config, Location, Site
 from durable.graph.fields import INVALID_CRON, KEY_RULE
 from durable.graph.paths import MISSING, child
 from durable.graph.pydantic_errors import expectation, explain
-from durable.graph.schemas import Known
+from durable.graph.schemas import adapter_of, known_config
 from durable.graph.triggers import trigger_model
 from durable.graph.validation.comparisons import KIND_NAMES, check_condition
 from durable.graph.validation.references import Holes, References
@@ -46,7 +46,7 @@ def check_config(references: References, kind: str, config: Config) -> Sketch:
         return check_built_in(references, built_in, kind, config)
     sketch = Sketch()
     if "." in kind:  # Any other type may be a built-in one, misspelt.
-        sketch.value = references.value(template_of(kind, config), (), sketch.holes)
+        sketch.value = references.value(expand_shorthands(kind, config), (), sketch.holes)
         shape = references.survey.shapes.get(kind)
         if not isinstance(sketch.value, dict) and not sketch.holes:
             references.add(
@@ -59,10 +59,9 @@ def check_config(references: References, kind: str, config: Config) -> Sketch:
 
 def check_built_in(references: References, built_in: BuiltIn, kind: str, config: Config) -> Sketch:
     """Check the config of a built-in step or of an escalation's action."""
-    # A set's keys are all variables, even one that is named like a form of value.
-    template = config if kind == "set" else template_of(kind, config)
-    sketch = Sketch(copy(template))
-    for site in built_in.sites(template):
+    expanded = expand_shorthands(kind, config)
+    sketch = Sketch(copy(expanded))
+    for site in built_in.sites(expanded):
         match site.kind:
             case "node":
                 references.node_name(site.raw, site.at)
@@ -84,7 +83,7 @@ def check_against(
     model: type[BaseModel], references: References, sketch: Sketch, refused: Mapping[str, str]
 ) -> None:
     """Report where a sketch cannot fit one of the format's own models."""
-    _check_against(_adapter(model), references, sketch, refused)
+    _check_against(adapter_of(model), references, sketch, refused)
 
 
 def _sketch_value(
@@ -141,12 +140,7 @@ def _report(
         by_user = refused is None and kind not in _PYDANTICS_OWN_CHECKS
         if about_keys or wrong_type or not (at in sketch.tainted or (by_user and sketch.holes)):
             suggest = references.survey.report.suggest
-            message = explain(
-                error,
-                _known(adapter),
-                refused=refused or {},
-                suggest=suggest,
-            )
+            message = explain(error, known_config(adapter), refused=refused or {}, suggest=suggest)
             references.add(kind if kind == INVALID_CRON else "invalid_config", at, message)
             reported.add(at)
 
@@ -168,13 +162,3 @@ def _locate(error: ErrorDetails, sketch: Sketch) -> Location | None:
     if not is_missing:
         return at if not sketch.holes or error["input"] == value else None
     return None if at in sketch.holes else (*at, *parts[-1:])
-
-
-@cache
-def _adapter(model: type[BaseModel]) -> TypeAdapter[Any]:
-    return TypeAdapter(model)
-
-
-@lru_cache(maxsize=256)
-def _known(adapter: TypeAdapter[Any]) -> Known:
-    return Known.of(adapter, "validation")

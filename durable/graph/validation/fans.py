@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from durable.errors import InvalidGraph
-from durable.graph.builtins.catalogue import record
 from durable.graph.builtins.fans import children_of
 from durable.graph.builtins.sites import Config
 from durable.graph.model import Node
 from durable.graph.parsing import salvage
 from durable.graph.report import Report
-from durable.graph.schemas import Known
+from durable.graph.schemas import Known, record
 from durable.graph.validation.references import References
 from durable.graph.validation.registrations import check_definition
 from durable.graph.validation.survey import Survey

@@ -22,7 +22,7 @@ def check_outcomes(survey: Survey, node: Node, sketch: Sketch) -> None:
     report, edges = survey.report, survey.outgoing[node.id]
     declared = declared_outcomes(survey, node, sketch)
     outcomes = dict.fromkeys(declared or ())
-    taken = Counter(edge.outcome or "next" for edge in edges)
+    taken = Counter(edge.followed_on for edge in edges)
     for outcome, count in taken.items():
         if count > 1 and (outcome != "next" or outcome in outcomes):
             message = (
@@ -35,7 +35,7 @@ def check_outcomes(survey: Survey, node: Node, sketch: Sketch) -> None:
     missing = {outcome: None for outcome in outcomes if outcome not in taken}
     optional = BUILT_INS[node.type].optional(node.config) if node.type in BUILT_INS else ()
     for edge in edges:
-        if (edge.outcome or "next") in outcomes or edge.outcome == "error":
+        if edge.followed_on in outcomes or edge.outcome == "error":
             continue
         if edge.outcome is None:
             message = f'the edge to {show(edge.target)} needs an "outcome": {listed(outcomes)}.'

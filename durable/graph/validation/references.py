@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from durable.errors import InvalidInput
-from durable.graph.builtins.catalogue import record
 from durable.graph.builtins.sites import Location
 from durable.graph.durations import calendar_named, parse_duration
 from durable.graph.model import Node
 from durable.graph.paths import DataPath, parse_path
-from durable.graph.schemas import Known
+from durable.graph.schemas import Known, record
 from durable.graph.shapes import SubjectShape
 from durable.graph.validation.survey import Survey
 from durable.graph.values import form_of, parse_format

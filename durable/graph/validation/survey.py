@@ -7,14 +7,14 @@ from functools import cached_property
 from pydantic import ValidationError
 
 from durable.graph import traversal
-from durable.graph.builtins.catalogue import BUILT_INS, record
+from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.builtins.fans import children_of
 from durable.graph.calendars import BUILT_IN_CALENDAR
 from durable.graph.inputs import known_input
 from durable.graph.model import Edge, Node
 from durable.graph.parsing import Salvage
 from durable.graph.report import Report
-from durable.graph.schemas import Known
+from durable.graph.schemas import Known, record
 from durable.graph.shapes import HostShape, StepShape
 from durable.graph.triggers import ManualTrigger
 from durable.graph.wording import show

@@ -76,4 +76,4 @@ def _can_spin(survey: Survey, edge: Edge) -> bool:
     kind = nodes[edge.source].type
     if kind == "end" or nodes[edge.target].type == "trigger":
         return False  # Such an edge has a finding of its own.
-    return kind not in BUILT_INS or not BUILT_INS[kind].breaks_cycle(edge.outcome or "next")
+    return kind not in BUILT_INS or not BUILT_INS[kind].breaks_cycle(edge.followed_on)

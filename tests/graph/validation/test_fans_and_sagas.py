@@ -7,7 +7,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from durable import limits
 from durable.errors import InvalidGraph
-from durable.graph.builtins import MapConfig, config_template
+from durable.graph.builtins import MapConfig
 from durable.graph.inline import inline_graphs
 from durable.graph.parsing import parse_graph
 from durable.graph.reading import read_graph
@@ -191,8 +191,8 @@ def test_a_map_refuses_more_items_than_the_limit():
 
 def test_inline_graphs_are_left_out_of_the_config_to_resolve():
     _, m, p, _ = parse_graph(chain(mapping(), parallel())).nodes
-    assert config_template(m) == {"items": [1]}
-    assert config_template(p)["branches"]["a"] == {}
+    assert m.expanded_config == {"items": [1]}
+    assert p.expanded_config["branches"]["a"] == {}
 
 
 def test_an_inline_graph_inherits_the_settings_that_it_does_not_set():
@@ -329,5 +329,5 @@ def test_a_damaged_graph_gets_findings_or_else_compiles(place, junk):
     for spec in pending:
         assert [step.type for step in spec.nodes].count("trigger") == 1
         for step in spec.nodes:
-            compile_value(config_template(step))
+            compile_value(step.expanded_config)
             pending += inline_graphs(step, spec.settings).values()

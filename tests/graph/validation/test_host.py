@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, TypeAdapter
 
 from durable.errors import InvalidGraph
-from durable.graph.builtins import config_template
 from durable.graph.builtins.catalogue import BUILT_INS
 from durable.graph.shapes import HostShape, LifecycleShape, StepShape, SubjectShape
 from durable.graph.triggers import parse_trigger
@@ -400,8 +399,8 @@ def test_a_damaged_graph_is_refused_with_findings_or_compiles(document, where, j
         refusal = error
     else:
         step = graph.nodes[1]
-        actions = [action.template for level in step.escalations for action in level.actions]
-        assert callable(compile_value([config_template(step), *actions]))
+        actions = [action.expanded_config for level in step.escalations for action in level.actions]
+        assert callable(compile_value([step.expanded_config, *actions]))
         assert parse_trigger(graph.nodes[0].config).trigger
         return
     assert not any("validator raised" in finding.message for finding in refusal.findings)

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
 
 from durable.errors import InvalidGraph
-from durable.graph.builtins import config_template
 from durable.graph.conditions import compile_condition
 from durable.graph.shapes import StepShape
 from durable.graph.validation import validate_graph
@@ -392,4 +391,4 @@ def test_a_damaged_graph_is_refused_with_findings_or_compiles(place, junk):
             for case in each.config["cases"]:
                 assert callable(compile_condition(case["when"], spec.settings.zone))
         elif each.type in ("wait", "delay", "shop.charge"):
-            assert callable(compile_value(config_template(each)))
+            assert callable(compile_value(each.expanded_config))
