@@ -43,8 +43,11 @@ async def resolve(
                 users[user] = max(party.weight, users.get(user, party.weight))
     if not (members_only and ctx.owner and directory and directory.is_member):
         return users
-    return {
-        user: weight
-        for user, weight in users.items()
-        if await host.ask(directory.is_member, owner=ctx.owner, user=user)
-    }
+    members = {}
+    for user, weight in users.items():
+        answer = await host.ask(directory.is_member, owner=ctx.owner, user=user)
+        if not isinstance(answer, int | None):  # Such as a row that holds false, and reads as true.
+            raise TypeError(f"is_member must return a bool, not {type(answer).__name__}.")
+        if answer:
+            members[user] = weight
+    return members

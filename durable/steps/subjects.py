@@ -1,6 +1,6 @@
 """Subject types: the host's records, which graphs read and write through declared fields."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -142,7 +142,7 @@ class SubjectType(RecordType):
             raise ConfigurationError(f"Register a scan function for {self.what}.")
         typed = None if after is None else _typed_id(self._scan, "after", after)
         found = await self._scan(db=db, after=typed, limit=SCAN_PAGE, owner=owner)
-        ids = [str(id) for id in found or ()]
+        ids = [self._given_id("scan", id) for id in found or ()]
         if after in ids:
             raise ConfigurationError(
                 f"The scan function of {self.what} must give only the ids that follow `after`."
@@ -164,13 +164,22 @@ class SubjectType(RecordType):
             yield value
         elif self._find:
             if (id := await self._find(db=db, field=field, value=value, owner=owner)) is not None:
-                yield str(id)
+                yield self._given_id("find", id)
         else:
             page = await self.page(db, owner, None)
             while page:
                 for id in page:
                     yield id
                 page = await self.page(db, owner, page[-1])
+
+    def _given_id(self, role: str, id: object) -> str:
+        # A row's text would pass for an id that no record has, and nothing would ever start.
+        if isinstance(id, Sized) and not isinstance(id, str):
+            raise ConfigurationError(
+                f"The {role} function of {self.what} gave a {type(id).__name__} in place of an id. "
+                "Take the id out of its row."
+            )
+        return str(id)
 
     def _owner_of(self, loaded: BaseModel) -> str | None:
         owner = getattr(loaded, self.owner_field) if self.owner_field else None

@@ -137,6 +137,14 @@ async def test_the_approver_sees_the_subject_as_it_was(client, invoices, start_w
     assert (request.owner, request.subject, request.started_by) == ("acme", ("invoice", "1"), "u7")
 
 
+async def test_a_row_that_holds_false_makes_no_one_a_member(app, env, client):
+    app.directory(is_member=lambda db: db.fetchrow("SELECT false"))
+    await client.publish("flow", asks("outsider", settings={"retry": {"max_attempts": 1}}))
+    instance = await client.for_owner("acme").start("flow")
+
+    assert "is_member must return a bool" in (await failure_of(instance)).message
+
+
 async def test_too_few_approvers_fail_the_step_and_open_nothing(app, client, start_worker, db):
     app.directory(roles=lambda: ["u1", "u2"], is_member=lambda user: user != "outsider")
     await start_worker()

@@ -292,6 +292,18 @@ async def test_a_subject_that_cannot_be_loaded_holds_up_no_other(app, client, tr
     assert await triggers.results() == [1, 3, 2]
 
 
+async def test_a_scan_that_gives_rows_in_place_of_ids_is_reported(app, client, triggers):
+    def scan(db, after):
+        return [] if after else db.fetch("SELECT 1")
+
+    app.subject("number", Numbers.Number, load=lambda: None, scan=scan)
+    daily = {"trigger": "schedule", "cron": "@daily", "for_each": {}}
+    await client.publish("flow", triggered(daily), subject_type="number")
+    await triggers.run_until("2040-01-03T00:00Z")
+
+    assert "gave a Record in place of an id" in (await client.schedules())[0].problem
+
+
 async def test_an_owners_for_each_passes_over_what_a_careless_scan_gives(app, client, triggers):
     Numbers(app, 3, tenant="globex")
     acme = client.for_owner("acme")

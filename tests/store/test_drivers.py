@@ -21,6 +21,7 @@ from sqlalchemy import orm
 from sqlalchemy.ext import asyncio as aio
 
 from durable import IdempotencyConflict, InvalidInput, SchemaMismatch, SyncClient
+from durable.store.drivers import Joined
 from tests.support.business import Invoices
 from tests.support.graphs import chain, graph, node, ref
 from tests.support.waiting import until_waiting
@@ -246,6 +247,17 @@ async def test_what_cannot_be_joined_is_refused(client, db, url, schema):
                 with pytest.raises(InvalidInput, match="conn is async"):
                     sync.emit("e", conn=given)
     assert await db.fetchval("SELECT count(*) FROM events") == 0
+
+
+async def test_a_loader_reads_another_drivers_row_as_it_reads_asyncpgs(url, db):
+    def reading(row):
+        found = row.get("n"), row.get("other", 0), "n" in row, 1 in row
+        return dict(row), list(row.items()), list(row.values()), found
+
+    statement = "SELECT 1 AS n, 'a' AS name"
+    async with await psycopg.AsyncConnection.connect(url) as conn:
+        theirs = await Joined(conn).fetchrow(statement)
+    assert reading(theirs) == reading(await db.fetchrow(statement))
 
 
 def test_no_bridged_package_is_imported_until_it_is_used():

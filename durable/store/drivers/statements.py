@@ -40,6 +40,21 @@ class Row(tuple[Any, ...]):
         """Return the names of the columns."""
         return self._places.keys()
 
+    def values(self) -> Iterable[Any]:
+        """Return the values, in the order of the columns."""
+        return iter(self)
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        """Return each column's name and value."""
+        return ((name, self[name]) for name in self._places)
+
+    def get(self, name: str, default: object = None) -> Any:
+        """Return a column's value, or `default` if there is no such column."""
+        return self[name] if name in self._places else default
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
 
 def with_names(statement: str, form: str) -> str:
     """Write `$1` as the parameter `p1`, in a driver's `form`."""
