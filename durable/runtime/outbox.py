@@ -7,11 +7,9 @@ from functools import partial
 from time import monotonic
 from typing import TypeAlias
 
-from durable import payloads
-from durable.graph.retries import policy_in_force
-from durable.runtime.jitter import jitter
 from durable.runtime.outages import persist
 from durable.runtime.service import POLL_SECONDS, Service
+from durable.runtime.setbacks import backoff, cause, stored_cause
 from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.logs import Private, working_on
 from durable.store import outbox
@@ -29,7 +27,7 @@ _COURIER_SECONDS = 60
 
 
 class Outbox:
-    """Takes only the topics that this process has a courier for."""
+    """The service that carries messages. It takes only the topics that it has a courier for."""
 
     def __init__(self, db: Database, couriers: Mapping[str, Courier], lease: float) -> None:
         self.service = Service("outbox", self._one_pass)
@@ -80,17 +78,17 @@ class Outbox:
                 del self._carrying[message.id]
                 self._room[message.topic] += 1
         except (Exception, SystemExit) as error:
-            delay = policy_in_force().delay(message.attempts, jitter())
-            cause = payloads.storable(repr(error), 1_000)
+            delay = backoff(message.attempts).total_seconds()
             fields = {"instance_id": message.instance_id, "attempt": message.attempts}
             log.warning(
-                "%s failed with %s. Trying again in %.0f s.",
+                "%s failed, and is tried again in %.0f s: %s",
                 message.topic,
-                Private(cause),
                 delay,
+                Private(cause(error)),
                 extra=fields,
             )
-            await persist(partial(outbox.postpone, self._db, [message.id], delay, cause))
+            why = stored_cause(error, self._db)
+            await persist(partial(outbox.postpone, self._db, [message.id], delay, why))
         else:
             self._carried.append(message.id)
             self.service.wake()

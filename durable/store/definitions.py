@@ -66,9 +66,10 @@ _ACTIVE = "SELECT version_id FROM durable.definitions WHERE key = $2::text AND s
 CURRENT = f"SELECT coalesce(({_ACTIVE} AND owner = $1::text), ({_ACTIVE} AND owner = ''))"
 """The version that the owner $1 starts by the key $2: its own, or else the application's."""
 
-_OVERRIDDEN = """
-SELECT 1 FROM durable.definitions WHERE key = $1::text AND owner <> '' AND status = 'active' LIMIT 1
+_OVERRIDERS = """
+SELECT owner FROM durable.definitions WHERE key = $1::text AND owner <> '' AND status = 'active'
 """
+_OVERRIDDEN = f"{_OVERRIDERS} LIMIT 1"
 _KEYS = """
 SELECT d.key, v.subject_type
 FROM durable.definitions d JOIN durable.versions v ON v.id = d.version_id
@@ -159,6 +160,11 @@ async def current_version(
     """Return the id of the version that a start would use, if the definition is active."""
     rows = await db.fetch(CURRENT, owner, key, conn=conn)
     return rows[0][0] if rows else None
+
+
+async def overriders(db: Database, key: str) -> set[str]:
+    """Return the owners that have an active definition of their own under a key."""
+    return {row[0] for row in await db.fetch(_OVERRIDERS, key)}
 
 
 async def is_overridden(db: Database, key: str, conn: "Connection | None") -> bool:

@@ -1,5 +1,6 @@
 import pytest
 from cryptography.fernet import Fernet
+from pydantic import BaseModel
 
 from durable import App, Client, CodecError, ConfigurationError, Retry
 from examples.encryption.fernet_codec import FernetCodec
@@ -34,7 +35,7 @@ async def test_no_payload_reaches_a_table_bare(app, client, db, start_worker):
     @app.on("step.completed")
     async def listen(event):
         heard.append(event.data["output"])
-        raise ConnectionError  # So that its messages stay in the outbox.
+        raise ConnectionError(event.data)  # So that its messages stay in the outbox.
 
     it = ref("trigger.payload")
     ask = {"approvers": [{"kind": "user", "id": "u1"}], "title": it, "data": it}
@@ -64,6 +65,7 @@ async def test_no_payload_reaches_a_table_bare(app, client, db, start_worker):
     assert {decided.title, decided.data, decided.decisions[0].comment} == {SECRET}
     instance = acme.instance(request.instance_id)
     await until(lambda: acme.instances(parent=instance.id, status="waiting"))
+    await until(lambda: db.fetchval("SELECT max(last_error) FROM outbox"))
     tables = await dump(db)
     assert {"snapshots", "fan_items", "outbox", "checkpoints"} <= {table for table, _ in tables}
     assert SECRET not in str(tables)
@@ -77,6 +79,31 @@ async def test_no_payload_reaches_a_table_bare(app, client, db, start_worker):
     await fork.verify()
     assert SECRET not in str(await dump(db))
     assert SECRET in str([record async for record in client.owners.export("acme")])
+
+
+@pytest.mark.parametrize(
+    "trigger",
+    [
+        {"trigger": "event", "event": "paid"},
+        {"trigger": "schedule", "cron": "@daily", "for_each": {}},
+    ],
+)
+async def test_the_error_of_a_triggers_loader_is_not_stored_bare(app, env, client, db, trigger):
+    class Card(BaseModel):
+        number: int
+
+    def scan(after):
+        return [] if after else ["1"]
+
+    app.subject("card", Card, load=lambda: {"number": SECRET}, scan=scan)
+    await client.publish("flow", triggered(trigger, HEAR), subject_type="card")
+    async with Client(env.url, app=App(codec=FernetCodec(OLD_KEY)), schema=env.schema) as sender:
+        await sender.emit("paid", subject=("card", 1))
+    await env.advance("1d")
+
+    tables = str(await dump(db))
+    assert "ValidationError" in tables
+    assert SECRET not in tables
 
 
 async def test_a_process_without_the_codec_writes_and_runs_nothing(

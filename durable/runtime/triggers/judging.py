@@ -12,15 +12,9 @@ from durable.graph.triggers import EventTrigger
 from durable.machine.records import Subject
 from durable.payloads import Json
 from durable.runtime.programs import Programs
+from durable.runtime.setbacks import backoff, cause, stored_cause
 from durable.runtime.telemetry.logs import Private
-from durable.runtime.triggers.vetting import (
-    REFUSALS,
-    TURN_SECONDS,
-    Candidate,
-    Vetter,
-    backoff,
-    cause,
-)
+from durable.runtime.triggers.vetting import REFUSALS, TURN_SECONDS, Candidate, Vetter
 from durable.steps.registry import Registry
 from durable.steps.subjects import subject_lane
 from durable.store.database import Database
@@ -93,11 +87,12 @@ class Judge:
             if key and isinstance(error, REFUSALS):
                 verdict.refusals.append((key, cause(error)))
                 return
-            failures, why = row.failures + 1, cause(error)
+            failures, why = row.failures + 1, stored_cause(error, self._db)
             due_at = row.due_at + backoff(failures)
             verdict.later.append(replace(row, due_at=due_at, failures=failures, last_error=why))
             what = f'Starting "{key}"' if key else "Finding an event's owner"
-            self._troubles["%s failed with %s, and will be tried again.", what, Private(why)] += 1
+            trouble = "%s failed with %s, and will be tried again."
+            self._troubles[trouble, what, Private(cause(error))] += 1
 
     async def _slot(self, verdict: Verdict, subject: Subject | None) -> None:
         taken = verdict.taken

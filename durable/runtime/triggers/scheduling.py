@@ -14,16 +14,9 @@ from durable.graph.triggers import ScheduleTrigger
 from durable.machine.records import Subject
 from durable.runtime.programs import Compiled
 from durable.runtime.service import LOCKED_SECONDS, POLL_SECONDS
+from durable.runtime.setbacks import backoff, cause, stored_cause
 from durable.runtime.telemetry.logs import Private
-from durable.runtime.triggers.vetting import (
-    HOLD,
-    LOAD_SECONDS,
-    REFUSALS,
-    TURN_SECONDS,
-    Vetter,
-    backoff,
-    cause,
-)
+from durable.runtime.triggers.vetting import HOLD, LOAD_SECONDS, REFUSALS, TURN_SECONDS, Vetter
 from durable.store.hints import Hint
 from durable.store.triggers import due, overlap, schedules
 from durable.store.triggers.schedules import Position
@@ -39,7 +32,7 @@ ON_TIME = timedelta(minutes=1)
 _BATCH = 200
 _ROUNDS = 100  # Slots or pages in one schedule's turn.
 _STARTS = 500  # A turn ends with the page in which it reaches this.
-_PATIENCE = 11  # So many pauses come to about half an hour.
+_PATIENCE = 11  # Failures of a loader to sit out. Their backoffs come to about half an hour.
 
 
 async def fire_slots(engine: "Engine") -> float:
@@ -69,12 +62,13 @@ async def _take_turn(engine: "Engine", position: Position, deadline: float) -> N
         name = _name(version, position)
         await _Turn(engine, position, version).take(deadline)
     except Exception as error:
-        position.failures, position.last_error = position.failures + 1, cause(error)
+        position.failures += 1
+        position.last_error = stored_cause(error, engine.db)
         position.due_at = position.now + backoff(position.failures)
         log.warning(
             "The schedule of %s failed with %s, and will go on from there.",
             name,
-            Private(position.last_error),
+            Private(cause(error)),
         )
     else:
         # With more to do, it goes behind the other schedules that are due.
@@ -166,10 +160,10 @@ class _Turn:
             subject = Subject.from_key(payloads.check_name(key, "The subject") if key else None)
             return await vetter.for_slot(self._version, at.owner, slot, subject) is not None
         except REFUSALS as error:
-            at.last_error = cause(error)
+            at.last_error = stored_cause(error, self._engine.db)
             about = f" for {key!r}" if key else ""
             name = _name(self._version, at)
-            why = Private(at.last_error)
+            why = Private(cause(error))
             log.warning("The slot %s did not start %s%s. %s", slot, name, about, why)
             return False
         except Exception as error:
@@ -178,7 +172,7 @@ class _Turn:
             waits = self._limit and at.failures < _PATIENCE and not self._is_overtaken(slot)
             if waits and not isinstance(error, ValidationError):
                 raise
-            at.last_error = cause(error)
+            at.last_error = stored_cause(error, self._engine.db)
             return True
 
     def _is_overtaken(self, slot: datetime) -> bool:

@@ -6,23 +6,21 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from durable import payloads
-from durable.errors import DurableError, InvalidInput, UnknownSubject
+from durable.errors import InvalidInput, UnknownSubject
 from durable.graph.failures import EvaluationError
-from durable.graph.retries import policy_in_force
 from durable.graph.triggers import ScheduleTrigger
 from durable.machine.records import Subject
 from durable.payloads import Json
 from durable.runtime.facts import FactSource, Lend
-from durable.runtime.jitter import jitter
 from durable.runtime.programs import Compiled
 from durable.runtime.starting import check_start, meets, new_start, slot_data, slot_for
 from durable.steps.registry import Registry
-from durable.steps.results import Fail, Retry
+from durable.steps.results import Fail
 from durable.steps.subjects import Record
+from durable.store import definitions
 from durable.store.database import Database
 from durable.store.hints import Hint
 from durable.store.starts import Start
-from durable.store.triggers import pending
 
 REFUSALS = (InvalidInput, UnknownSubject, EvaluationError, Fail)
 """The errors that asking again would not cure. Any other is worth a retry."""
@@ -117,28 +115,17 @@ class Vetter:
         if subject:
             if not (record := await self.load(subject, owner)):
                 return None
-            if not owner and (owner := record.owner or "") in await self._own(version.definition):
+            if not owner and (owner := record.owner or "") in await self._overriding(
+                version.definition
+            ):
                 return None
         zone = ZoneInfo(trigger.timezone) if trigger.timezone else version.program.zone
         candidate = Candidate(version, owner, subject, None, slot_data(slot, zone))
         where = trigger.for_each.where if trigger.for_each else None
         return await self.vet(candidate, slot, where)
 
-    async def _own(self, key: str) -> set[str]:
+    async def _overriding(self, key: str) -> set[str]:
         """The owners whose subjects the application's schedule leaves to their own definition."""
         if key not in self._overriders:
-            self._overriders[key] = await pending.overriders(self._db, key)
+            self._overriders[key] = await definitions.overriders(self._db, key)
         return self._overriders[key]
-
-
-def cause(error: Exception) -> str:
-    """Return an error as text that can be stored and logged."""
-    text = str(error) if isinstance(error, DurableError) else repr(error)
-    if isinstance(error, EvaluationError | Fail | Retry):
-        text = error.message or str(error.code)
-    return payloads.storable(text, 1_000).replace("\0", "\\0")
-
-
-def backoff(failures: int) -> timedelta:
-    """Return the pause after so many failures, as for a step with no policy of its own."""
-    return timedelta(seconds=policy_in_force().delay(failures, jitter()))

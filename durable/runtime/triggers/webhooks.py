@@ -18,9 +18,10 @@ from durable.machine.records import Subject
 from durable.payloads import Json
 from durable.runtime.facts import FactSource
 from durable.runtime.programs import Compiled, Programs
+from durable.runtime.setbacks import cause
 from durable.runtime.telemetry import tracing
 from durable.runtime.telemetry.logs import Private
-from durable.runtime.triggers.vetting import LOAD_SECONDS, REFUSALS, Candidate, Vetter, cause
+from durable.runtime.triggers.vetting import LOAD_SECONDS, REFUSALS, Candidate, Vetter
 from durable.steps.registry import Registry
 from durable.store import definitions, starts
 from durable.store.database import Database

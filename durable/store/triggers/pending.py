@@ -64,7 +64,8 @@ FROM chosen c
 LEFT JOIN LATERAL (SELECT * FROM durable.definitions WHERE id = c.definition_id OFFSET 0) d ON true
 ORDER BY c.turn, c.id
 """
-# The key decides, so that an owner who publishes its own while an event waits does not lose it.
+# A definition counts as armed since the earliest under its key was. So an owner who overrides the
+# application's definition, while an event waits to be judged, does not lose that event.
 _ROUTES = """
 SELECT p.event, p.owner, c.id, c.key, c.version_id, min(t.armed_at)
 FROM unnest($1::text[], $2::text[]) AS p (event, owner)
@@ -82,9 +83,6 @@ CROSS JOIN LATERAL (
 ) c
 WHERE p.event = (SELECT event FROM durable.event_triggers WHERE definition_id = c.id)
 GROUP BY p.event, p.owner, c.id, c.key, c.version_id ORDER BY c.id
-"""
-_OVERRIDERS = """
-SELECT owner FROM durable.definitions WHERE key = $1 AND owner <> '' AND status = 'active'
 """
 _IN_USE = """
 SELECT EXISTS (SELECT FROM durable.versions WHERE subject_type = $1)
@@ -187,11 +185,6 @@ async def routes(db: Database, pairs: set[tuple[str, str]]) -> dict[tuple[str, s
         for event, owner, *route in await db.fetch(_ROUTES, *zip(*pairs, strict=True)):
             found[event, owner].append(Route(*route))
     return found
-
-
-async def overriders(db: Database, key: str) -> set[str]:
-    """Return the owners that have an active definition of their own under a key."""
-    return {row[0] for row in await db.fetch(_OVERRIDERS, key)}
 
 
 async def in_use(db: Database, subject_type: str, lane: str) -> bool:
