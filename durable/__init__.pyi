@@ -100,6 +100,7 @@ from .store.approval_requests import Decision as Decision
 from .store.codec import Codec as Codec
 from .store.definitions import DefinitionSummary as DefinitionSummary
 from .store.instances import InstanceSummary as InstanceSummary
+from .store.overlays import NodeCounts as NodeCounts
 from .store.overview import Bucket as Bucket
 from .store.overview import Cause as Cause
 from .store.overview import Lane as Lane
@@ -107,5 +108,4 @@ from .store.overview import LiveCounts as LiveCounts
 from .store.overview import WorkerSummary as WorkerSummary
 from .store.triggers.hooks import Hook as Hook
 from .store.triggers.schedules import Schedule as Schedule
-from .store.versions import NodeCounts as NodeCounts
 from .store.versions import VersionSummary as VersionSummary

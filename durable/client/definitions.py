@@ -17,9 +17,10 @@ from durable.graph.templates import Heading, read_template, write_template
 from durable.payloads import Json
 from durable.runtime.triggers.arming import rearm
 from durable.steps.results import DurationLike
-from durable.store import definitions, drafts, versions
+from durable.store import definitions, drafts, overlays, versions
 from durable.store.definitions import DefinitionStatus, DefinitionSummary, Stored
-from durable.store.versions import NodeCounts, VersionSummary
+from durable.store.overlays import NodeCounts
+from durable.store.versions import VersionSummary
 
 if TYPE_CHECKING:
     from durable.dry_runs.calls import Request
@@ -113,7 +114,7 @@ class Definitions(Drafting):
         number = (stored.summary.version or 1) if version is None else version
         compiled = await self._session.programs.get(await self._version_id(stored, number))
         db = self._session.db
-        return await versions.overlay(db, compiled.id, key, compiled.program, self._owner)
+        return await overlays.read(db, compiled.id, key, compiled.program, self._owner)
 
     async def dry_run(
         self,

@@ -9,7 +9,7 @@ from durable.client.ailments import AILMENTS, Ailment
 from durable.errors import SchemaMismatch
 from durable.graph.durations import to_seconds
 from durable.graph.wording import show, span
-from durable.store import instances, schema, server_symptoms, symptoms
+from durable.store import plans, schema, server_symptoms, symptoms
 from durable.store.database import Database
 from durable.store.symptoms import Symptom
 
@@ -58,7 +58,7 @@ async def _of_engine(db: Database, owner: str, patience: timedelta) -> AsyncIter
         yield Diagnosis("schema_mismatch", f"{cause}.", remedy)
         return
     async with db.transaction() as conn:
-        await conn.execute(instances.PLAN_FREELY)
+        await plans.allow_sorts_and_scans(conn)
         steps, timers = await symptoms.live_roles(db, conn)
         found = [
             _diagnosis(ailment, symptom)

@@ -8,7 +8,7 @@ from durable.errors import InvalidInput
 from durable.graph.durations import to_seconds
 from durable.machine.events import StepFailed
 from durable.machine.records import Failure
-from durable.store import histories, instances, overview
+from durable.store import histories, instances, overview, plans
 from durable.store.database import Database
 from durable.store.overview import Bucket, Cause, Lane, LiveCounts, WorkerSummary
 from durable.store.triggers.schedules import Schedule, armed
@@ -53,13 +53,12 @@ async def survey(db: Database, owner: str, window: object) -> Overview:
     if not _MINUTE <= seconds <= _LONGEST:
         raise InvalidInput(f"window must be from a minute to 60 days, not {window!r:.60}.")
     span = timedelta(seconds=seconds)
-    async with db.transaction() as conn:
-        await conn.execute(instances.PLAN_AFRESH)
+    async with plans.afresh(db) as conn:
         now, real = await overview.clocks(db, conn)
         cut_off = await overview.cut_off(db, owner, real - span, conn)
         width, times = _buckets(min(cut_off or real - span, real), real)
         throughput = await overview.throughput(db, owner, times, timedelta(seconds=width), conn)
-        await conn.execute(instances.PLAN_FREELY)
+        await plans.allow_sorts_and_scans(conn)
         live, backlog = (
             await overview.live(db, owner, conn),
             await overview.backlog(db, owner, conn),

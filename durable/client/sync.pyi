@@ -36,9 +36,10 @@ from durable.store.approval_requests import ApprovalRequest
 from durable.store.database import Connection
 from durable.store.definitions import DefinitionStatus, DefinitionSummary
 from durable.store.instances import InstanceSummary
+from durable.store.overlays import NodeCounts
 from durable.store.triggers.hooks import Hook
 from durable.store.triggers.schedules import Schedule
-from durable.store.versions import NodeCounts, VersionSummary
+from durable.store.versions import VersionSummary
 
 _T = TypeVar("_T")
 

@@ -28,9 +28,13 @@ async def admit(engine: "Engine") -> float:
         return min(POLL_SECONDS, next_in or POLL_SECONDS)
     async with db.transaction() as conn:
         due = await admissions.take(db, _BATCH, conn)
-        rulings = await _rule(db, [each for each in due if each.slot], conn)
-        delayed = [each.instance_id for each in due if each.gated and not each.slot]
-        await admissions.admit(db, delayed + rulings.granted, conn)
+        rulings, holders = await _rule(db, [each for each in due if each.slot], conn)
+        admitted = [each.instance_id for each in due if each.gated and not each.slot]
+        admitted += rulings.granted
+        if cancelled := rulings.skipped + rulings.replaced:
+            await queue.lock_all(db, admitted + cancelled, conn)
+            await admissions.leave(db, [id for id in cancelled if id not in holders], conn)
+        await admissions.admit(db, admitted, conn)
         for ids, why in ((rulings.skipped, _SKIPPED), (rulings.replaced, _REPLACED)):
             if ids:
                 await queue.request_cancel(db, ids, why, conn)
@@ -40,10 +44,11 @@ async def admit(engine: "Engine") -> float:
     return 0 if len(due) == _BATCH else LOCKED_SECONDS
 
 
-async def _rule(db: Database, due: list[Admission], conn: Connection) -> Rulings:
+async def _rule(db: Database, due: list[Admission], conn: Connection) -> tuple[Rulings, set[str]]:
+    """Return what becomes of those first in line, and which of them hold a slot already."""
     rulings = Rulings()
     if not due:
-        return rulings
+        return rulings, set()
     new = {a.instance_id: a.slot for a in due if a.slot and a.gated and not a.leaving}
     await admissions.leave(db, [each.instance_id for each in due if each.leaving], conn)
     await admissions.enter(db, new, conn)
@@ -57,8 +62,4 @@ async def _rule(db: Database, due: list[Admission], conn: Connection) -> Rulings
         lines[slot.key].append(Contender(id, slot, granted, new=id in new))
     for contenders in lines.values():
         slots.rule(contenders, rulings)
-
-    holders = {c.id for line in lines.values() for c in line if c.granted}
-    if dropped := [id for id in rulings.skipped + rulings.replaced if id not in holders]:
-        await admissions.leave(db, dropped, conn)
-    return rulings
+    return rulings, {c.id for line in lines.values() for c in line if c.granted}

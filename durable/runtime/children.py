@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class LiveChildren:
-    """A child has its parent's owner, user and priority."""
+    """The `Children` of a real run. A child has its parent's owner, user and priority."""
 
     def __init__(self, run: "Run", fence: Callable[[], Fence]) -> None:
         self._run = run

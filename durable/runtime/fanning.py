@@ -35,44 +35,49 @@ async def advance_fans(engine: "Engine") -> float:
             rules.hear(by_id[fan_id], word, position, size, orders[fan_id])
 
         moved: list[str] = []
+        unwanted: list[str] = []
         starting: list[tuple[StoredFan, int]] = []
         heard = [stored for stored in taken if stored.id in orders]
         for stored in heard:
-            moved += await _carry_out(db, stored, orders[stored.id], conn)
-            starting += ((stored, position) for position in rules.to_start(stored.fan))
-            rules.settle_if_idle(stored.fan)
+            fan, order = stored.fan, orders[stored.id]
+            if order.retry:
+                moved += await _retry(db, stored, conn)
+            if order.cancel and fan.live:
+                unwanted += await fans.live_children(db, stored.id, conn)
+            rules.close_if_drained(fan)
+            if fan.stage is FanStage.UNDOING and fan.room:
+                moved += await _recall(db, stored, conn)
+            starting += ((stored, position) for position in rules.to_start(fan))
+            rules.settle_if_idle(fan)
+        if unwanted:  # Those of all the fans in one statement, which locks them in order.
+            await queue.request_cancel(db, unwanted, _NOT_NEEDED, conn)
         if starting:
             moved += await fans.start_items(db, starting, host, conn)
         settled = [s.parent_id for s in heard if s.fan.stage is FanStage.SETTLED]
         await fans.save(db, heard, settled, conn)
 
-    if moved:
-        engine.on_children(moved)
-    if any(order.cancel for order in orders.values()):
+    if moved or unwanted:
+        engine.on_children(list(dict.fromkeys(moved + unwanted)))
+    if unwanted:
         engine.hint(Hint.HELD)
     if settled:
         engine.hint(Hint.EVENTS)
     return 0 if len(words) >= _WORDS else LOCKED_SECONDS
 
 
-async def _carry_out(
-    db: Database, stored: StoredFan, orders: Orders, conn: Connection
-) -> list[str]:
-    """Return the children that have something new to do."""
-    fan, moved = stored.fan, list[str]()
-    if orders.retry:
-        moved += await queue.reopen(db, await fans.unfinished_children(db, stored.id, conn), conn)
-        fan.live += len(moved)
-    if orders.cancel and fan.live:
-        moved = await fans.live_children(db, stored.id, conn)
-        await queue.request_cancel(db, moved, _NOT_NEEDED, conn)
-    rules.close_if_drained(fan)
-    if fan.stage is FanStage.UNDOING and fan.room:
-        found = await fans.undoable_children(
-            db, stored.id, fan.undo_below, fan.spared, fan.room, conn
-        )
-        if found:
-            recalled = await queue.reopen(db, [id for id, _ in found], conn, _NOT_NEEDED)
-            fan.live, fan.undo_below = fan.live + len(recalled), found[-1][1]
-            moved += recalled
-    return moved
+async def _retry(db: Database, stored: StoredFan, conn: Connection) -> list[str]:
+    """Make the children live again that failed or were cancelled, and return them."""
+    reopened = await queue.reopen(db, await fans.unfinished_children(db, stored.id, conn), conn)
+    stored.fan.live += len(reopened)
+    return list(reopened)
+
+
+async def _recall(db: Database, stored: StoredFan, conn: Connection) -> list[str]:
+    """Have the next ended children compensate what they did, and return them."""
+    fan = stored.fan
+    found = await fans.undoable_children(db, stored.id, fan.undo_below, fan.spared, fan.room, conn)
+    if not found:
+        return []
+    recalled = await queue.reopen(db, [id for id, _ in found], conn, _NOT_NEEDED)
+    fan.live, fan.undo_below = fan.live + len(recalled), found[-1][1]
+    return list(recalled)

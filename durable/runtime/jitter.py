@@ -1,4 +1,4 @@
-"""The chance that keeps retries from coming all at once."""
+"""Jitter: the random part of a backoff, which keeps retries from coming all at once."""
 
 import random
 from contextvars import ContextVar

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from durable.machine.slots import Slot
+from durable.store import locks
 from durable.store.database import Connection, Database
-from durable.store.queue import ADMIT
+from durable.store.queue import ADMIT, LOCK_ALL
 
 _NEXT_IN = "SELECT extract(epoch FROM min(due_at) - durable.now())::float8 FROM durable.admissions"
-_TAKE_TURN = "SELECT pg_try_advisory_xact_lock(hashtextextended('durable admissions ' || $1, 0))"
 _TAKE = """
 WITH taken AS (
     DELETE FROM durable.admissions WHERE ctid = ANY(ARRAY(
@@ -36,10 +36,7 @@ FROM unnest($1::text[], $2::bigint[]) AS k (key, most) CROSS JOIN LATERAL (
 ORDER BY s.ticket
 """
 _ADMIT = f"""
-WITH locked AS MATERIALIZED (
-    SELECT instance_id FROM durable.queue WHERE instance_id = ANY($1::uuid[])
-    ORDER BY instance_id FOR UPDATE
-), granted AS (
+WITH locked AS MATERIALIZED ({LOCK_ALL}), granted AS (
     UPDATE durable.slots SET granted = true WHERE instance_id = ANY($1::uuid[])
 )
 UPDATE durable.queue q SET {ADMIT} WHERE instance_id = ANY(ARRAY(SELECT instance_id FROM locked))
@@ -65,7 +62,7 @@ async def next_in(db: Database) -> float | None:
 
 async def take(db: Database, most: int, conn: Connection) -> list[Admission]:
     """Take the admissions that are due, in order. There are none while another is admitting."""
-    if not (await db.fetch(_TAKE_TURN, db.location.schema, conn=conn))[0][0]:
+    if not await locks.take_if_free(db, "admissions", conn=conn):
         return []
     rows = await db.fetch(_TAKE, most, conn=conn)
     return [Admission(id, out, slot and Slot.parse(slot), gated) for id, out, slot, gated in rows]

@@ -9,6 +9,7 @@ from durable import payloads
 from durable.graph.tally import ApprovalStage, Approver
 from durable.machine.records import Subject
 from durable.payloads import Json
+from durable.store import plans
 from durable.store.approval_requests import (
     ApprovalRequest,
     ApprovalStatus,
@@ -17,7 +18,6 @@ from durable.store.approval_requests import (
     Decision,
 )
 from durable.store.database import Connection, Database, Row
-from durable.store.instances import PLAN_AFRESH
 from durable.store.starts import new_instance_id
 
 _READ = """
@@ -52,7 +52,6 @@ ORDER BY a.request_id LIMIT $4
 """)
 _OPEN_OF = "SELECT id::text FROM durable.approvals WHERE instance_id = $1 AND status = 'open'"
 _LOCK = "SELECT FROM durable.approvals WHERE id = $1 AND $2 IN (owner, '') FOR UPDATE"
-_SHARE_INSTANCE = "SELECT FROM durable.queue WHERE instance_id = $1 FOR SHARE"
 
 _INSERT = """
 WITH request AS (
@@ -137,17 +136,11 @@ async def lock(db: Database, request_id: str, owner: str, conn: Connection) -> R
     return await get(db, request_id, owner, conn)
 
 
-async def share_instance(db: Database, instance_id: str, conn: Connection) -> None:
-    """Take now the lock that a `once` takes last, since a terminate holds that one first."""
-    await db.fetch(_SHARE_INSTANCE, instance_id, conn=conn)
-
-
 async def pending(
     db: Database, user: str, owner: str, after: str | None, most: int
 ) -> list[ApprovalRequest]:
     """List the requests that a user may decide now, oldest first."""
-    async with db.transaction() as conn:
-        await conn.execute(PLAN_AFRESH)
+    async with plans.afresh(db) as conn:
         rows = await db.fetch(_PENDING, user, owner, after, most, conn=conn)
     return [_request(db, row) for row in rows]
 

@@ -21,7 +21,7 @@ _IN_USE = """
 SELECT instance_id::text FROM durable.{table.name} WHERE {table.rows} AND ctid NOT IN (
     SELECT ctid FROM durable.{table.name} WHERE {table.rows} FOR UPDATE SKIP LOCKED)
 """
-# The next in line under a concurrency key would otherwise wait for an ending that never comes.
+# A deleted instance never ends, so this has admission look at the next in line for its slot.
 _CALL_NEXT = """
 INSERT INTO durable.admissions (instance_id, due_at, slot)
 SELECT next.instance_id, durable.now(), next.slot

@@ -7,13 +7,12 @@ that a child's commit waits for nobody.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pydantic import ConfigDict, TypeAdapter
-
 from durable import payloads
 from durable.machine.events import SEMANTICS
 from durable.machine.fans import Fan, Word
 from durable.machine.records import Ending
 from durable.store.database import Connection, Database
+from durable.store.decoding import decode
 from durable.store.instances import decode_ending
 from durable.store.markers import Fence
 from durable.store.starts import CREATED, enqueue, new_instance_id
@@ -55,7 +54,7 @@ _ABANDON_LATEST = """
 INSERT INTO durable.fan_words (instance_id, fan_id, word)
 SELECT $1, max(id), 'abandon' FROM durable.fans WHERE instance_id = $1 HAVING count(*) > 0
 """
-# A fan whose inline host has gone is anyone's.
+# A fan's host is the inline run that moves it on. If it has none, or that has gone, any worker may.
 _MINE = """
 CASE WHEN $1::uuid IS NULL THEN NOT EXISTS (SELECT FROM durable.workers WHERE id = f.host OFFSET 0)
      ELSE f.host = $1 END
@@ -72,6 +71,10 @@ _LOCKED = "SELECT id, instance_id::text, progress FROM durable.fans"
 _TAKE = f"{_LOCKED} WHERE id = ANY($1::bigint[]) FOR UPDATE SKIP LOCKED"
 _LOCK_FOR_CHILD = f"""
 {_LOCKED} WHERE id = (SELECT fan_id FROM durable.instances WHERE id = $1) FOR UPDATE
+"""
+_IS_LOST = """
+SELECT FROM durable.instances i WHERE id = $1 AND fan_id IS NOT NULL
+  AND NOT EXISTS (SELECT FROM durable.fans WHERE id = i.fan_id OFFSET 0)
 """
 _TAKE_WORDS = """
 WITH taken AS (
@@ -150,7 +153,6 @@ WITH busy AS (
 SELECT id::text FROM durable.instances
 WHERE fan_id = ANY(ARRAY(SELECT id FROM busy)) AND status IS NULL
 """
-_FAN = TypeAdapter(list[Fan], config=ConfigDict(defer_build=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,7 +205,7 @@ async def open_fan(
 async def find(db: Database, parent_id: str, scope: str) -> StoredFan | None:
     """Read the fan that a visit opened."""
     for id, progress, unheard in await db.fetch(_FIND, parent_id, scope):
-        return StoredFan(id, parent_id, _decode(progress), unheard)
+        return StoredFan(id, parent_id, decode(Fan, progress), unheard)
     return None
 
 
@@ -226,14 +228,19 @@ async def told(db: Database, host: str | None, most_words: int) -> list[int]:
 async def take(db: Database, fan_ids: Sequence[int], conn: Connection) -> list[StoredFan]:
     """Lock those fans that nobody else has."""
     rows = await db.fetch(_TAKE, fan_ids, conn=conn)
-    return [StoredFan(id, parent, _decode(progress)) for id, parent, progress in rows]
+    return [StoredFan(id, parent, decode(Fan, progress)) for id, parent, progress in rows]
 
 
 async def lock_for_child(db: Database, child_id: str, conn: Connection) -> StoredFan | None:
     """Lock the fan that an instance belongs to, if any."""
     for id, parent, progress in await db.fetch(_LOCK_FOR_CHILD, child_id, conn=conn):
-        return StoredFan(id, parent, _decode(progress))
+        return StoredFan(id, parent, decode(Fan, progress))
     return None
+
+
+async def is_lost(db: Database, child_id: str, conn: Connection) -> bool:
+    """Say whether an instance was waited for by a parent that has since been deleted."""
+    return bool(await db.fetch(_IS_LOST, child_id, conn=conn))
 
 
 async def take_words(
@@ -318,7 +325,3 @@ async def set_host(db: Database, fan_id: int, host: str) -> None:
 async def rehost(db: Database, parent_id: str, host: str) -> list[str]:
     """Give an instance's busy fans to an inline engine, and list their live children."""
     return [row[0] for row in await db.fetch(_REHOST, parent_id, host)]
-
-
-def _decode(progress: str) -> Fan:
-    return _FAN.validate_json(f"[{progress}]")[0]

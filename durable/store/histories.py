@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from pydantic import ConfigDict, TypeAdapter
-
 from durable import payloads
 from durable.machine.events import Event, Started, decode_events
 from durable.machine.records import Ending, Origin, Subject
 from durable.machine.state import State, decode_state
 from durable.store.database import Connection, Database, Row
+from durable.store.decoding import decode
 from durable.store.instances import decode_ending
 
 COLUMNS = """
@@ -46,7 +45,6 @@ SELECT events FROM (
 ) latest
 WHERE after < $3 ORDER BY seq
 """
-_ORIGIN = TypeAdapter(list[Origin], config=ConfigDict(defer_build=True))
 
 
 @dataclass(slots=True)
@@ -83,7 +81,7 @@ class Record:
 
 def decode_origin(text: str | None) -> Origin | None:
     """Read an instance's `origin` column."""
-    return None if text is None else _ORIGIN.validate_json(f"[{text}]")[0]
+    return None if text is None else decode(Origin, text)
 
 
 def read_stored(db: Database, row: Row) -> Stored:

@@ -4,23 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from pydantic import ConfigDict, TypeAdapter
-
 from durable.machine.records import Ending, Status, Subject
 from durable.store.database import Connection, Database
+from durable.store.decoding import decode
+from durable.store.leases import LIVE_WORKERS
 from durable.store.queue import PAUSED
 
 _OWNER = "SELECT owner FROM durable.instances WHERE id = $1::text::uuid"
-PLAN_AFRESH = """
-SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;
-SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off;
-SET LOCAL enable_incremental_sort = off; SET LOCAL max_parallel_workers_per_gather = 0
-"""
-PLAN_FREELY = "SET LOCAL enable_seqscan = on; SET LOCAL enable_sort = on"
-"""After `PLAN_AFRESH`, for statements that sort a bounded number of rows, or read a whole table."""
 _ENDINGS = "SELECT id::text, ending FROM durable.instances WHERE id = ANY($1::uuid[])"
 _STANDING = f"""
-WITH live AS (SELECT * FROM durable.workers WHERE renewed_at + lease > clock_timestamp())
+WITH live AS ({LIVE_WORKERS})
 SELECT durable.now(), i.ended_at, q.worker_id IS NOT NULL, q.ready_at IS NOT NULL, {PAUSED},
        q.paused IS TRUE, q.gated IS TRUE, q.step_type,
        (SELECT name FROM live WHERE id = q.worker_id),
@@ -28,7 +21,6 @@ SELECT durable.now(), i.ended_at, q.worker_id IS NOT NULL, q.ready_at IS NOT NUL
 FROM durable.instances i LEFT JOIN durable.queue q ON q.instance_id = i.id WHERE i.id = $1
 """
 _SET_VERSION = "UPDATE durable.instances SET version_id = $2 WHERE id = $1"
-_ENDING = TypeAdapter(list[Ending], config=ConfigDict(defer_build=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +66,7 @@ async def endings(db: Database, instance_ids: Sequence[str]) -> dict[str, Ending
 
 def decode_ending(db: Database, text: str) -> Ending:
     """Read an instance's `ending` column."""
-    return _ENDING.validate_json(f"[{db.unseal(text)}]")[0]
+    return decode(Ending, db.unseal(text))
 
 
 async def owner_of(db: Database, instance_id: str, conn: "Connection | None") -> str | None:

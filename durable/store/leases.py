@@ -6,6 +6,8 @@ from datetime import timedelta
 
 from durable.store.database import Database
 
+LIVE_WORKERS = "SELECT * FROM durable.workers WHERE renewed_at + lease > clock_timestamp()"
+
 # A worker that was given up for dead simply registers again. Epochs fence its old attempts.
 _RENEW = """
 INSERT INTO durable.workers (id, renewed_at, lease, name, step_types, fires_timers)

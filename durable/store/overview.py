@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from durable.store.database import Connection, Database
+from durable.store.leases import LIVE_WORKERS
 from durable.store.starts import first_id_at, time_of
 
 MOST_STARTS = 200_000
@@ -11,14 +12,14 @@ MOST_LIVE = 100_000
 MOST_TROUBLES = 20_000
 _MOST_CAUSES = 20
 
-# The cut-off is the start that is one too many.
+# Finds the newest start that is beyond the most that are counted.
 _CUT_OFF = f"""
 SELECT id FROM durable.instances WHERE id >= $1 AND ($2::text = '' OR owner = $2)
 ORDER BY id DESC OFFSET {MOST_STARTS} LIMIT 1
 """
 _WITHIN = "{0} >= b.low AND {0} < b.high AND ($3::text = '' OR owner = $3)"
 _STARTED = f"SELECT count(*) FROM durable.instances WHERE {_WITHIN.format('id')}"
-# Those that completed are what is left, so that no row of theirs is read.
+# The completed are found by subtraction, so that no row of theirs is read.
 _THROUGHPUT = f"""
 SELECT ({_STARTED}),
        (SELECT count(*) FROM durable.queue WHERE {_WITHIN.format("instance_id")}),
@@ -35,7 +36,6 @@ FROM (
     WHERE $1::text = '' OR owner = $1 LIMIT {MOST_LIVE}
 ) q
 """
-_WORKERS = "SELECT * FROM durable.workers WHERE renewed_at + lease > clock_timestamp()"
 _READY = "FROM durable.queue WHERE ready_at IS NOT NULL AND ($1::text = '' OR owner = $1)"
 # It hops from lane to lane, as a claim does, so that a deep one hides no other.
 _BACKLOG = f"""
@@ -48,7 +48,7 @@ WITH RECURSIVE lanes AS (
     ) n
 )
 SELECT nullif(step_type, ''), sum(depth)::bigint, min(oldest),
-       step_type IN (SELECT unnest(step_types) FROM ({_WORKERS}) w)
+       step_type IN (SELECT unnest(step_types) FROM ({LIVE_WORKERS}) w)
 FROM lanes l CROSS JOIN LATERAL (
     SELECT count(*) AS depth, min(ready_at) AS oldest FROM (
         SELECT ready_at FROM durable.queue
@@ -75,7 +75,7 @@ FROM durable.waits w WHERE kind = 'retry' AND ($1::text = '' OR owner = $1)
 """)
 _HOLDING = f"""
 SELECT name, renewed_at, step_types, (SELECT count(*) FROM durable.queue WHERE worker_id = w.id)
-FROM ({_WORKERS}) w ORDER BY name
+FROM ({LIVE_WORKERS}) w ORDER BY name
 """
 _CLOCKS = "SELECT durable.now(), statement_timestamp()"
 

@@ -26,6 +26,12 @@ FOR_ANY_WORKER = "CASE WHEN q.worker_id IS NULL THEN '' ELSE q.step_type END"
 PAUSED = "EXISTS (SELECT FROM durable.paused_owners WHERE owner = q.owner OFFSET 0)"
 """Whether the owner of the queue row `q` is paused."""
 
+LOCK_ALL = """
+SELECT instance_id FROM durable.queue WHERE instance_id = ANY($1::uuid[])
+ORDER BY instance_id FOR UPDATE
+"""
+"""Waits for the rows of the instances $1, in the one order that all who wait for several use."""
+
 _HOLD = f"""
 instance_id::text, epoch, seq, mail, cancellation, worker_id IS NOT NULL OR orphaned, paused,
 coalesce(requests, '{{}}'), {PAUSED}, worker_id IS NULL AND ready_at IS NULL
@@ -33,18 +39,18 @@ coalesce(requests, '{{}}'), {PAUSED}, worker_id IS NULL AND ready_at IS NULL
 _HOLDS = f"SELECT {_HOLD} FROM durable.queue q WHERE instance_id = ANY($1::uuid[])"
 _HELD_BY = f"SELECT {_HOLD} FROM durable.queue q WHERE worker_id = $1"
 _LOCK = f"SELECT {_HOLD} FROM durable.queue q WHERE instance_id = $1 FOR UPDATE"
-_GIVE_BACK = """
+_SHARE = "SELECT FROM durable.queue WHERE instance_id = $1 FOR SHARE"
+_GIVE_BACK = f"""
+WITH locked AS MATERIALIZED ({LOCK_ALL})
 UPDATE durable.queue q SET
     worker_id = NULL, ready_at = durable.now(), epoch = nextval('durable.epochs')
 FROM unnest($1::uuid[], $2::bigint[]) AS held (id, epoch)
-WHERE q.instance_id = ANY(ARRAY[held.id]) AND q.epoch = held.epoch
+WHERE held.id = ANY(ARRAY(SELECT instance_id FROM locked))
+  AND q.instance_id = ANY(ARRAY[held.id]) AND q.epoch = held.epoch
 """
 # Any worker may act on a cancel. It hands the instance on if clean-up needs a step type.
 _REQUEST_CANCEL = f"""
-WITH locked AS MATERIALIZED (
-    SELECT instance_id FROM durable.queue WHERE instance_id = ANY($1::uuid[])
-    ORDER BY instance_id FOR UPDATE
-)
+WITH locked AS MATERIALIZED ({LOCK_ALL})
 UPDATE durable.queue q SET
     {ADMIT}, cancellation = coalesce(q.cancellation, $2), paused = false,
     step_type = {FOR_ANY_WORKER}
@@ -62,7 +68,8 @@ WITH fenced AS (
 )
 UPDATE durable.instances SET owner = $3 WHERE id = (SELECT instance_id FROM fenced)
 """
-# One that goes forward again needs its slot again, and queues for it whatever the policy.
+# One with nothing to compensate runs on, so it needs its slot again. The `on_conflict` that ends
+# the slot's text becomes 'queue': it must not be skipped, nor replace another.
 _REOPEN = f"""
 WITH ended AS MATERIALIZED (
     SELECT id, owner, priority, last_seq,
@@ -161,6 +168,16 @@ async def adopt(db: Database, instance_id: str, epoch: int, owner: str) -> None:
 async def lock(db: Database, instance_id: str, conn: Connection) -> Hold | None:
     """Lock a live instance until the transaction ends, whoever holds its lease."""
     return _by_id(await db.fetch(_LOCK, instance_id, conn=conn)).get(instance_id)
+
+
+async def lock_all(db: Database, instance_ids: Sequence[str], conn: Connection) -> None:
+    """Lock all the instances that the next statements change, so that those need not wait."""
+    await db.fetch(LOCK_ALL, instance_ids, conn=conn)
+
+
+async def share(db: Database, instance_id: str, conn: Connection) -> None:
+    """Keep a live instance from being changed or taken over until the transaction ends."""
+    await db.fetch(_SHARE, instance_id, conn=conn)
 
 
 async def reopen(

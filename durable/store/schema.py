@@ -6,10 +6,9 @@ from importlib.resources import files
 import asyncpg
 
 from durable.errors import ConfigurationError, SchemaMismatch
+from durable.store import locks
 from durable.store.database import Connection, Database
 
-# Scoped to the transaction, so that it works through a pooler.
-_LOCK = "SELECT pg_advisory_xact_lock(hashtextextended('durable migrations ' || $1, 0))"
 _SURVEY = """
 SELECT to_regnamespace(quote_ident($1)) IS NOT NULL AS has_schema,
        EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'schema_migrations')
@@ -50,7 +49,7 @@ async def migrate(db: Database) -> list[int]:
 
 async def _migrate(db: Database, schema: str) -> list[int]:
     async with db.transaction() as conn:
-        await db.fetch(_LOCK, schema, conn=conn)
+        await locks.take(db, "migrations", conn=conn)
         (survey,) = await db.fetch(_SURVEY, schema, conn=conn)
         if survey["major"] < 14 or survey["encoding"] not in ("UTF8", "SQL_ASCII"):
             raise ConfigurationError(

@@ -10,8 +10,9 @@ from itertools import accumulate
 from uuid import UUID
 
 from durable.machine.records import Status, Subject
+from durable.store import plans
 from durable.store.database import Connection, Database, Row
-from durable.store.instances import PLAN_AFRESH, InstanceSummary
+from durable.store.instances import InstanceSummary
 from durable.store.starts import first_id_at
 
 # The ids are chosen first, so that an index alone can often do it. The range of version ids is
@@ -132,8 +133,7 @@ async def search(db: Database, by: Search) -> list[InstanceSummary]:
     filters = (by.failure_code, by.since, by.until, by.subject and by.subject.key, by.owner)
     finer = (by.parent_id, by.before_id, by.most, by.start_key, by.node)
     found: dict[str, Row] = {}
-    async with db.transaction() as conn:
-        await conn.execute(PLAN_AFRESH)
+    async with plans.afresh(db) as conn:
         versions, candidates = await _versions(db, by, conn), await _candidates(db, by, conn)
         ids = versions, candidates, *await _id_range(db, by, conn)
         for part in parts:

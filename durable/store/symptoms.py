@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from durable.store.database import Connection, Database
+from durable.store.leases import LIVE_WORKERS
 from durable.store.queue import PAUSED
 from durable.store.trees import UNCOMPENSATED
 
@@ -18,10 +19,9 @@ _MOST_EXAMPLES = 3
 _FAILING_ATTEMPTS = 3
 
 _LATE = "durable.now() - $2::interval"
-_LIVE_WORKERS = "durable.workers w WHERE renewed_at + lease > clock_timestamp()"
 _ROLES = f"""
 SELECT count(*) FILTER (WHERE '' = ANY(step_types)), count(*) FILTER (WHERE fires_timers)
-FROM {_LIVE_WORKERS}
+FROM ({LIVE_WORKERS}) w
 """
 
 
@@ -33,7 +33,7 @@ def _of_instance(column: str, id: str = "instance_id") -> str:
     return f"(SELECT {column} FROM durable.instances WHERE id = {id})"
 
 
-_SERVED = f"ARRAY(SELECT unnest(step_types) FROM {_LIVE_WORKERS})"
+_SERVED = f"ARRAY(SELECT unnest(step_types) FROM ({LIVE_WORKERS}) w)"
 _READY = f"FROM durable.queue q WHERE ready_at <= {_LATE} AND {_mine('owner')} AND NOT {PAUSED}"
 
 # An unserved step type is a problem from the first, so it gets no patience.
@@ -77,7 +77,8 @@ WHERE worker_id IS NOT NULL AND {_mine("owner")} AND NOT EXISTS (
     SELECT FROM durable.workers
     WHERE id = q.worker_id AND renewed_at + lease + $2 > clock_timestamp() OFFSET 0)
 """
-# No index can find what is missing. One that nothing wakes will be among the oldest in the end.
+# No index can find a missing wait row, so only the oldest instances are checked. One that nothing
+# wakes will be among those in the end.
 UNWAKEABLE = f"""
 SELECT '', instance_id, NULL::timestamptz, NULL FROM (
     SELECT * FROM durable.queue ORDER BY instance_id LIMIT {_MOST_SLEEPERS}

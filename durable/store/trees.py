@@ -1,4 +1,4 @@
-"""Trees of instances: finding those that may be pruned, and deleting them.
+"""Trees of instances: finding those that may be pruned.
 
 A tree is a head and all that descends from it. A head has no parent, or a parent that has been
 deleted, or a live one that has restarted since and so will never ask for it again.
@@ -78,10 +78,6 @@ WITH gone AS (
 DELETE FROM durable.fan_words WHERE instance_id = ANY(ARRAY(SELECT instance_id FROM gone))
   AND fan_id = ANY(ARRAY(SELECT id FROM gone))
 """
-_LOST_ITS_FAN = """
-SELECT FROM durable.instances i WHERE id = $1 AND fan_id IS NOT NULL
-  AND NOT EXISTS (SELECT FROM durable.fans WHERE id = i.fan_id OFFSET 0)
-"""
 
 FIRST_ID = str(UUID(int=0))
 
@@ -134,8 +130,3 @@ async def lock_spent(
 async def delete_empty_fans(db: Database, fan_ids: Sequence[int]) -> None:
     """Delete those of these fans whose children have all been deleted."""
     await db.fetch(_DELETE_EMPTY_FANS, fan_ids)
-
-
-async def lost_its_fan(db: Database, instance_id: str, conn: Connection) -> bool:
-    """Say whether an instance was waited for by a parent that has since been deleted."""
-    return bool(await db.fetch(_LOST_ITS_FAN, instance_id, conn=conn))

@@ -1,13 +1,10 @@
-"""A definition's versions, and where their instances stand."""
+"""A definition's versions."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from durable.machine.program import Program
 from durable.store.database import Connection, Database
-from durable.store.instances import PLAN_AFRESH, PLAN_FREELY
 
 _LIST = """
 SELECT number, status, checksum, subject_type, created_at, published_by FROM durable.versions
@@ -23,19 +20,6 @@ _SIBLINGS = """
 SELECT max(id) FILTER (WHERE number = $2), max(number) FROM durable.versions
 WHERE definition_id = (SELECT definition_id FROM durable.versions WHERE id = $1)
 """
-# Live instances are found from the queue and failed ones from an index of their own, so those
-# that completed are never read.
-_OVERLAY = """
-SELECT definition, node, standing, count(*) FROM (
-    SELECT i.definition, q.node, CASE WHEN q.waiting OR q.paused THEN 'waiting' ELSE 'running' END
-    FROM durable.queue q JOIN durable.instances i ON i.id = q.instance_id
-    WHERE i.definition = ANY($3) AND i.version_id = $1 AND ($2::text = '' OR q.owner = $2)
-    UNION ALL
-    SELECT definition, node, 'failed' FROM durable.instances
-    WHERE version_id = $1 AND failure_code IS NOT NULL AND ($2 = '' OR owner = $2)
-) found (definition, node, standing)
-GROUP BY 1, 2, 3
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +32,6 @@ class VersionSummary:
     subject_type: str | None
     saved_at: datetime
     published_by: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class NodeCounts:
-    """How many instances are running or waiting at a node, and how many failed there."""
-
-    running: int = 0
-    waiting: int = 0
-    failed: int = 0
 
 
 async def of_definition(db: Database, id: int, *, with_draft: bool) -> list[VersionSummary]:
@@ -76,22 +51,3 @@ async def find_beside(
     """Return the id of the same definition's version with this number, and its latest number."""
     ((found, latest),) = await db.fetch(_SIBLINGS, version_id, number, conn=conn)
     return found, latest
-
-
-async def overlay(
-    db: Database, version_id: int, key: str, program: Program, owner: str
-) -> dict[str, NodeCounts]:
-    """Count an owner's instances by node, or with "" everyone's."""
-    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    programs = {"/".join([key, *inner.branch]): inner for inner in _nested(program)}
-    async with db.transaction() as conn:
-        await conn.execute(f"{PLAN_AFRESH}; {PLAN_FREELY}; SET LOCAL enable_bitmapscan = on")
-        rows = await db.fetch(_OVERLAY, version_id, owner, list(programs), conn=conn)
-    for name, node, standing, count in rows:
-        inner = programs[name]
-        counts[".".join([*inner.branch, node or inner.trigger.id])][standing] += count
-    return {node: NodeCounts(**counts[node]) for node in sorted(counts)}
-
-
-def _nested(program: Program) -> list[Program]:
-    return [program, *(each for inner in program.inline.values() for each in _nested(inner))]

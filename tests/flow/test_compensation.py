@@ -161,6 +161,22 @@ async def test_a_compensation_that_fails_is_shown_and_goes_on_when_retried(launc
     assert ((await failure_of(instance)).code, log) == ("broken", ["c1", "b1", "a1"])
 
 
+async def test_a_cancelled_instance_cannot_be_paused_while_its_compensation_is_retried(
+    env, client, launch, log
+):
+    log.stuck = ["a1"]
+    instance = await launch(chain(undoable("a"), HEAR))
+    await env.run_until_idle()
+    await instance.cancel()
+    await env.assert_status(instance, "failed")
+    log.stuck = []
+    await instance.retry()
+
+    assert await instance.pause() is False
+    assert await client.instances(status="paused") == []
+    await env.assert_status(instance, "cancelled")
+
+
 async def test_a_compensation_may_wait_and_a_cancel_does_not_cut_it_short(app, launch, log):
     @app.step("t.await_refund")
     async def refund(ctx):

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from durable.runtime.service import POLL_SECONDS
 from durable.runtime.triggers.scheduling import fire_slots
 from durable.runtime.triggers.starts import start_pending
-from durable.store.triggers.due import next_due
+from durable.store import agenda
+from durable.store.hints import Hint
 from durable_worker.waking import deliver_events
 from tests.support.waiting import until_waiting
 
@@ -28,7 +29,8 @@ class Triggers:
         return await self._db.fetchval(f"SELECT {self._client._session.db.sql('durable.now()')}")
 
     async def next_due(self):
-        return await next_due(self._client._session.db, self._client.app.registry.subjects)
+        todo = await agenda.read(self._client._session.db, self._client.app.registry.subjects, [])
+        return min(filter(None, map(todo.duties.get, (Hint.TRIGGERS, Hint.SLOTS))), default=None)
 
     async def set_time(self, instant):
         """Move the clock, and do nothing about what falls due."""

@@ -7,6 +7,7 @@ from durable.errors import ConfigurationError, InvalidInput, did_you_mean
 from durable.graph.durations import to_seconds
 from durable.runtime.operations.retention import Ages, AgesLike, check_ages
 from durable.steps.app import App
+from durable.steps.quotas import check_count
 from durable.steps.results import DurationLike
 from durable.steps.step_types import DEFAULT_QUEUE
 
@@ -44,10 +45,9 @@ def check_settings(
     if not isinstance(app, App):
         raise ConfigurationError(f"A worker needs a durable.App, not {type(app).__name__}.")
     app.shapes()  # Reads every annotation, so that a bad one stops the worker and not a step.
-    for name, count in (("concurrency", concurrency), ("once_connections", once_connections)):
-        if type(count) is not int or count < 1:
-            raise ConfigurationError(f"{name} must be a whole number from 1, not {count!r}.")
     try:
+        check_count(concurrency, "concurrency")
+        check_count(once_connections, "once_connections")
         lease_seconds, grace_seconds = to_seconds(lease, "lease"), to_seconds(grace, "grace")
         ages = None if retain is None else check_ages(retain, "retain")
     except InvalidInput as error:
@@ -74,7 +74,8 @@ def check_settings(
 def _choose(option: str, given: Iterable[str], known: Collection[str]) -> frozenset[str]:
     names = given.split(",") if isinstance(given, str) else given
     chosen = frozenset(filter(None, map(str.strip, names)))
-    for name in sorted(chosen.difference(known)) if chosen else [""]:
+    if not chosen or not chosen.issubset(known):
+        name = min(chosen.difference(known), default="")
         raise ConfigurationError(
             f'{option} takes some of {", ".join(sorted(known))}; not "{name}".'
             + did_you_mean(name, known)

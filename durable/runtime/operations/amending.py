@@ -18,7 +18,7 @@ from durable.store.queue import Hold
 
 
 class Amendment:
-    """It lasts as long as the transaction on `conn`, which holds the instance's lock."""
+    """New events for one instance, gathered in the transaction on `conn`, which has locked it."""
 
     def __init__(
         self,

@@ -96,7 +96,7 @@ class Forker:
     async def _slot(
         self, original: Original, current: Compiled, target: Compiled, state: State
     ) -> str | None:
-        """It queues whatever the policy: it must not be skipped, nor replace its original."""
+        """Return a fork's slot. It queues for that, so it is not skipped and replaces nothing."""
         terms, before = target.program.concurrency, current.program.concurrency
         if terms is None or state.origin.branch:
             return None

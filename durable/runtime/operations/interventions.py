@@ -17,7 +17,7 @@ from durable.machine.state import Stage
 from durable.runtime.operations.amending import Amendment
 from durable.runtime.programs import Programs
 from durable.steps import approving
-from durable.store import fans, histories, instances, queue, telemetry, trees
+from durable.store import fans, histories, instances, queue, telemetry
 from durable.store.database import Connection, Database
 from durable.store.queue import Hold
 
@@ -60,12 +60,18 @@ class Interventions:
                 return None
             if hold.paused == paused or hold.cancellation:
                 return False
+            now = await queue.now(db, conn)
+            amendment = await self._amend(hold, now, conn)
+            # After a retry of its compensation, only its history says that it is cancelled.
+            if paused and amendment.state.cancelled:
+                return False
             await queue.set_paused(db, instance_id, paused, conn)
-            event = (events.Paused if paused else events.Resumed)(await queue.now(db, conn), by)
+            event = (events.Paused if paused else events.Resumed)(now, by)
             if hold.taken or hold.requests:
                 await queue.add_request(db, instance_id, events.encode_events([event]), conn)
             else:
-                await self._append(hold, event, conn)
+                await amendment.add(event)
+                await amendment.commit()
         return True
 
     async def retry(self, instance_id: str, failure: Failure | None, by: str | None) -> None:
@@ -86,7 +92,7 @@ class Interventions:
                     f"Instance {instance_id} is a child whose parent has been told of its failure "
                     f"and has moved on. If that failed too, retry it: {family.parent_id}."
                 )
-            if not undoing and await trees.lost_its_fan(db, instance_id, conn):
+            if not undoing and await fans.is_lost(db, instance_id, conn):
                 raise NotRetryable(
                     f"Instance {instance_id} is a child whose parent has been deleted. "
                     "Start a new instance."

@@ -13,7 +13,7 @@ from durable.steps.approving import LockedRequest
 from durable.steps.context import Context, host_of
 from durable.steps.results import Done, Fail, Wait
 from durable.steps.step_types import built_in
-from durable.store import approvals
+from durable.store import approvals, queue
 from durable.store.approval_requests import ApprovalStatus
 from durable.store.approvals import Question
 from durable.store.database import Connection
@@ -119,7 +119,8 @@ async def _change(
     host = host_of(ctx)
 
     async def locked(db: Connection) -> None:
-        await approvals.share_instance(host.store, ctx.instance_id, db)
+        # A `once` would lock its instance last, but a terminate locks that before the request.
+        await queue.share(host.store, ctx.instance_id, db)
         await change(await approving.lock(host.store, db, request_id))
 
     await ctx.once(name or str(uuid4()), locked)

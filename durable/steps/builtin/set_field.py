@@ -11,7 +11,7 @@ from durable.steps.context import Context, host_of
 from durable.steps.results import Fail
 from durable.steps.step_types import built_in
 from durable.steps.subjects import Record
-from durable.store import events, subjects
+from durable.store import events, locks
 from durable.store.database import Connection
 from durable.store.hints import Hint
 
@@ -43,6 +43,6 @@ async def changing_subject(ctx: Context, db: Connection) -> AsyncIterator[Record
     assert ctx.subject is not None
     store, registry = host_of(ctx).store, ctx.app.registry
     id = registry.subject_type(ctx.subject).usual_id(ctx.subject.id)
-    await subjects.lock(store, ctx.subject._replace(id=id), db)
+    await locks.take(store, "subject", ctx.subject._replace(id=id).key, conn=db)
     yield await registry.read_subject(db, ctx.subject, ctx.owner)
     await events.touch(store, "", ctx.subject, db)

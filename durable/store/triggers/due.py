@@ -1,7 +1,6 @@
 """When the triggers next have work, for a worker with certain subject types."""
 
 from collections.abc import Iterable
-from datetime import datetime
 
 from durable.store.database import Database
 from durable.store.triggers.overlap import FREE
@@ -21,18 +20,11 @@ NEXT_SLOT = f"""least(
 )"""
 _SECONDS = "SELECT coalesce(extract(epoch FROM {} - durable.now())::float8, 'infinity')"
 _START_IN, _SLOT_IN = (_SECONDS.format(instant) for instant in (NEXT_START, NEXT_SLOT))
-_NEXT = f"SELECT least({NEXT_START}, {NEXT_SLOT})"
 
 
 def lanes_of(subject_types: Iterable[str]) -> list[str]:
     """Return the lanes that a worker with these subject types serves."""
     return ["", *subject_types]
-
-
-async def next_due(db: Database, subject_types: Iterable[str]) -> datetime | None:
-    """Return when the next slot, debounce or retry is due. It is not after now if work waits."""
-    instant: datetime | None = (await db.fetch(_NEXT, lanes_of(subject_types)))[0][0]
-    return instant
 
 
 async def seconds_to_start(db: Database, lanes: list[str]) -> float:

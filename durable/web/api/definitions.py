@@ -9,7 +9,8 @@ from durable.client.publishing import Version
 from durable.graph.diff import Diff
 from durable.payloads import Json
 from durable.store.definitions import DefinitionStatus, DefinitionSummary
-from durable.store.versions import NodeCounts, VersionSummary
+from durable.store.overlays import NodeCounts
+from durable.store.versions import VersionSummary
 from durable.web.access import CurrentCaller
 from durable.web.api.routing import section
 from durable.web.api.shapes import (

@@ -12,7 +12,7 @@ from durable.errors import Finding
 from durable.graph.diff import Diff
 from durable.machine.records import Status
 from durable.payloads import Json
-from durable.store.versions import NodeCounts
+from durable.store.overlays import NodeCounts
 
 _STATES: dict[str, NodeState] = {
     Status.RUNNING: "current",

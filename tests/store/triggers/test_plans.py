@@ -30,7 +30,8 @@ SELECT id, 1, now(), now() + '1 day', now() + '1 day' FROM events;
 async def every_statement(store):
     hold = timedelta(seconds=10)
     sent = await events.emit(store, [events.Outgoing("sent", "1", owner="7")], None, None)
-    await due.next_due(store, [])
+    await due.seconds_to_start(store, [""])
+    await due.seconds_to_slot(store, [""])
     taken = await pending.take(store, [""], 3, 1_000, hold)
     routes = await pending.routes(store, {("sent", "7")})
     async with store.connection() as conn:
