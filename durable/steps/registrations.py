@@ -40,6 +40,7 @@ class Registrations:
         write: HostFunction | None = None,
         writable: Iterable[str] = (),
         owner_field: str | None = None,
+        shared: bool = False,
         scan: HostFunction | None = None,
         find: HostFunction | None = None,
     ) -> None:
@@ -47,7 +48,8 @@ class Registrations:
 
         - `load(db, id)` returns the model, or None. An id is text unless it is annotated.
         - `write(db, id, field, value)` sets one of the `writable` fields, inside `once`.
-        - `owner_field` holds a record's tenant. Without it, every owner can reach every record.
+        - `owner_field` holds a record's tenant. Owners can reach a type that has none only if it
+          is `shared`, and then each can reach every record.
         - `scan(db, after, limit, owner)` returns the next ids in order, for `for_each`.
         - `find(db, field, value, owner)` returns the id for a webhook's `lookup`, or None.
         """
@@ -58,6 +60,7 @@ class Registrations:
             write=write,
             writable=writable,
             owner_field=owner_field,
+            shared=shared,
             scan=scan,
             find=find,
         )

@@ -64,16 +64,20 @@ class SubjectType(RecordType):
         write: Callable[..., Any] | None,
         writable: Iterable[str],
         owner_field: str | None,
+        shared: bool,
         scan: Callable[..., Any] | None,
         find: Callable[..., Any] | None,
     ) -> None:
         super().__init__(f'the subject type "{key}"', model, load)
         self.key = key
         self.owner_field = owner_field
+        self._shared = shared
         self.writable = frozenset([writable] if isinstance(writable, str) else writable)
         self._write = self._optional("write", write, ("db", "id", "field", "value"))
         self._scan = self._optional("scan", scan, ("db", "after", "limit", "owner"))
         self._find = self._optional("find", find, ("db", "field", "value", "owner"))
+        if owner_field and shared:
+            raise ConfigurationError(f"Give {self.what} an owner_field or shared=True, not both.")
         if owner_field:
             self._check_declared(owner_field)
         for name in sorted(self.writable):
@@ -100,6 +104,11 @@ class SubjectType(RecordType):
 
     async def read_as(self, db: Any, id: str, owner: str | None) -> Record | None:
         """Load a record. To an owner, one that is not its own does not exist."""
+        if owner and not (self.owner_field or self._shared):
+            raise ConfigurationError(
+                f"Nothing says whose the records of {self.what} are, so no owner may read them. "
+                "Register it with owner_field=, or with shared=True if every owner may."
+            )
         record = await self.read(db, id)
         foreign = record and owner and self.owner_field and record.owner != owner
         return None if foreign else record

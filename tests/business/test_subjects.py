@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel
 
-from durable import App, Client, InvalidInput, UnknownSubject, Wait
+from durable import App, Client, ConfigurationError, InvalidInput, UnknownSubject, Wait
 from tests.support.graphs import START, chain, graph, node, ref
 from tests.support.waiting import failure_of, until, until_waiting
 
@@ -232,3 +232,28 @@ async def test_owner_fields_are_the_instances_owners(app, client, start_worker):
     await start_worker()
     assert await client.for_owner("acme").run("flow", timeout=30) == ["acme", "acme's plan"]
     assert await client.run("flow", timeout=30) == [None, None]
+
+
+async def test_an_owner_reaches_a_type_with_no_owner_field_only_if_it_is_shared(app, client, env):
+    class Price(BaseModel):
+        amount: int
+
+    async def load(id):
+        return Price(amount=7)
+
+    for key, shared in (("private", False), ("public", True)):
+        app.subject(key, Price, load=load, shared=shared)
+        await client.publish(key, chain(output=ref("subject.amount")), subject_type=key)
+        assert await client.run(key, subject=(key, 1)) == 7
+    acme = client.for_owner("acme")
+    assert await acme.run("public", subject=("public", 1)) == 7
+    with pytest.raises(ConfigurationError, match="owner_field=, or with shared=True"):
+        await acme.start("private", subject=("private", 1))
+
+    async with Client(env.url, owner="acme", schema=env.schema) as with_no_app:
+        unchecked = await with_no_app.start("private", subject=("private", 1))
+    await env.advance("1d")
+    await env.assert_status(acme.instance(unchecked.id), "failed")
+    assert "shared=True" in (await acme.instance(unchecked.id).describe()).failure.message
+    with pytest.raises(ConfigurationError, match="not both"):
+        app.subject("both", Price, load=load, owner_field="amount", shared=True)
