@@ -215,6 +215,33 @@ async def test_a_start_sees_a_subject_that_the_transaction_has_written(
 
 
 @pytest.mark.parametrize(
+    "play", ["scoped session over psycopg", "async session over asyncpg"], indirect=True
+)
+async def test_a_condition_sees_what_a_session_has_yet_to_flush(play, app, client, db, schema):
+    class Base(orm.DeclarativeBase):
+        metadata = sqlalchemy.MetaData(schema)
+
+    class Invoice(Base):
+        __tablename__ = "invoices"
+        id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+        tenant: orm.Mapped[str]
+        state: orm.Mapped[str]
+
+    await Invoices(app, db, schema).create_table()
+    sent = {"field": "subject.state", "op": "equals", "value": "sent"}
+    nodes = [node("start", "trigger", {"condition": sent}), node("done", "end")]
+    await client.publish("flow", graph(nodes, ["start done"]), subject_type="invoice")
+
+    async def scenario(client, session, transaction):
+        session.add(Invoice(id=1, tenant="t1", state="sent"))
+        await settled(client.start("flow", subject=("invoice", 1), conn=session))
+        await settled(transaction.commit())
+
+    await play(scenario)
+    assert [found.subject for found in await client.instances()] == [("invoice", "1")]
+
+
+@pytest.mark.parametrize(
     "play", ["django", "session over psycopg2", "async session over asyncpg"], indirect=True
 )
 async def test_a_connection_that_finds_no_tables_says_so(play, db):

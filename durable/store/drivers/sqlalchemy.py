@@ -24,11 +24,24 @@ def driver_of(conn: Any) -> Driver | None:
 
 
 def _run(conn: Any, statement: str, args: Sequence[object]) -> Table:
+    if isinstance(conn, Session | scoped_session):
+        _autoflush(conn() if callable(conn) else conn)
     return _table(conn.execute(_text(statement), by_name(args)))
 
 
 async def _run_async(conn: Any, statement: str, args: Sequence[object]) -> Table:
+    session: Any = conn() if callable(conn) else conn  # A scoped session gives the real one.
+    if hasattr(session, "sync_session"):
+        await session.run_sync(_autoflush)
     return _table(await conn.execute(_text(statement), by_name(args)))
+
+
+def _autoflush(session: Session) -> None:
+    """Let a subject's loader see the session's changes. Before 2.1, a text statement does not.
+
+    Unlike `flush`, this honours `no_autoflush`, and may be called from a flush's own events.
+    """
+    session._autoflush()
 
 
 @lru_cache(maxsize=256)
