@@ -8,10 +8,10 @@ from durable.graph.calendars import check_holidays
 
 
 def public_holidays(*regions: str, also: Iterable[date] = ()) -> Container[date]:
-    """Return the days that are a holiday in any of `regions`, in every year, for a `Calendar`.
+    """Return the days that are a holiday in any of `regions`, for a `Calendar`.
 
     A region is an ISO 3166 code: a country such as "AT", or a part of one such as "DE-BY".
-    `also` adds your own closing days.
+    `also` adds your own closing days. A day past the package's last year raises `InvalidInput`.
     """
     try:
         import holidays
@@ -41,12 +41,23 @@ class _PublicHolidays(Container[date]):
 
     def _of_year(self, year: int) -> frozenset[date]:
         if year not in self._years:
-            from holidays import country_holidays
-
             self._years[year] = frozenset().union(
-                *(country_holidays(country, part, year) for country, part in self._regions)
+                *(_holidays_of(country, part, year) for country, part in self._regions)
             )
         return self._years[year]
+
+
+def _holidays_of(country: str, part: str | None, year: int) -> Iterable[date]:
+    from holidays import country_holidays
+
+    found = country_holidays(country, part, year)
+    # The package gives such a year no holidays, and they would all pass for working days.
+    if year > (last := getattr(found, "end_year", year)):
+        raise InvalidInput(
+            f"the holidays package knows {country} only until {last}, not in {year}. "
+            "Upgrade it, or give the calendar dates of your own."
+        )
+    return found
 
 
 def _parse_region(region: object, known: dict[str, list[str]]) -> tuple[str, str | None]:

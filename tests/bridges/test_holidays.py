@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import holidays
 import pytest
 
-from durable import Calendar, ConfigurationError, public_holidays
+from durable import Calendar, ConfigurationError, InvalidInput, public_holidays
 from durable.graph.durations import parse_duration
 from tests.support.graphs import chain, node
 
@@ -31,6 +31,15 @@ def test_business_days_pass_over_holidays_and_into_the_next_year(closed, day):
 
 def test_a_holiday_that_is_observed_in_the_year_before_counts():
     assert date(2032, 12, 31) in public_holidays("US")
+
+
+def test_a_year_that_the_package_does_not_know_is_not_taken_to_have_no_holidays():
+    last = holidays.country_holidays("LK").end_year
+    calendar = Calendar(holidays=public_holidays("AT", "LK"))
+    with pytest.raises(InvalidInput, match=f"knows LK only until {last}"):
+        calendar.after(
+            parse_duration("5 business_days"), datetime(last, 12, 30, tzinfo=BERLIN), BERLIN
+        )
 
 
 @pytest.mark.durable(now=datetime(2097, 12, 24, 20, tzinfo=BERLIN))
