@@ -56,7 +56,7 @@ class Driver:
                 if await service.one_pass() == 0:
                     engine.stirred = True
             await self._run_ready()
-            # What stays due, though nothing stirs, is locked by a transaction of the test's.
+            # Work that is still due after a pass that did nothing is locked by the test itself.
             if not engine.stirred and (not due or todo == before):
                 waits = [instant - todo.now for instant in todo.later()] + await self._rate_waits()
                 return min(waits, default=None)
@@ -65,8 +65,9 @@ class Driver:
     async def pass_time(self, left: timedelta | None) -> AsyncGenerator[None]:
         """Go from each deadline to the next, and yield whenever all that is due has been done.
 
-        With no time given, it ends when nothing more will ever be due. What is left is counted in
-        skips, so that the ticks of events cannot push a deadline just out of reach.
+        With no time given, it ends when nothing more will ever be due. Only its own skips are taken
+        from `left`: each event moves the clock by a microsecond too, and counting those could leave
+        a deadline just out of reach.
         """
         while True:
             until_next = await self._settle()

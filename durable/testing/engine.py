@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, datetime
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 from durable.client.client import Client
 from durable.runtime.bloat import Bloat
@@ -19,7 +22,7 @@ from durable.store.hints import Hint
 from durable.store.location import Location
 from durable.testing.turns import own_turn
 
-_LEASE = 86_400  # A stop in the debugger must not cost it.
+_LEASE = 86_400  # So long that it does not lapse while a test stands in the debugger.
 _MESSAGES = 10_000
 
 
@@ -60,7 +63,7 @@ class NoBloat(Bloat):
 class DrivenEngine(Engine):
     """Only its lease is kept in the background. `stirred` is set in place of sending a hint."""
 
-    def __init__(self, app: App, location: Location, client: Client) -> None:
+    def __init__(self, app: App, location: Location, client: Client, remote_webhooks: bool) -> None:
         super().__init__(
             app,
             location,
@@ -73,6 +76,7 @@ class DrivenEngine(Engine):
         self.bloat = NoBloat(self.db, [])
         self.stirred = False
         self.topics: list[str] = []
+        self._remote_webhooks = remote_webhooks
 
     @property
     def services(self) -> dict[Hint, Service]:
@@ -83,7 +87,11 @@ class DrivenEngine(Engine):
         """Take these step types, and the listeners and endpoints that the app has by now."""
         self.step_types = step_types
         self.limited = [key for key, step_type in step_types.items() if step_type.options.limited]
-        carrier = OrderlyOutbox(self.db, couriers(self.app.registry), _LEASE)
+        registry = self.app.registry
+        if not self._remote_webhooks:  # The app's endpoints may well be production's.
+            near = {name: each for name, each in registry.endpoints.items() if _is_local(each.url)}
+            registry = replace(registry, endpoints=near)
+        carrier = OrderlyOutbox(self.db, couriers(registry), _LEASE)
         self._services[Hint.OUTBOX] = carrier.service
         if carrier.topics != self.topics:
             await outbox.subscribe(self.db, list(self.listeners))
@@ -94,3 +102,11 @@ class DrivenEngine(Engine):
 
     def _in_background(self) -> Collection[Service]:
         return [self._services[Hint.HELD]]
+
+
+def _is_local(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

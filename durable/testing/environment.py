@@ -51,6 +51,7 @@ class Environment:
     - `url`: by default, that of `database_url()`.
     - `now`: the instant that the clock stands at, as ISO text or a datetime. By default, today's.
     - `twice`: run every handler, hook and notifier twice, by losing its first report.
+    - `remote_webhooks`: send to endpoints on other machines too. By default those stay queued.
     """
 
     client: Client
@@ -66,6 +67,7 @@ class Environment:
         *,
         now: date | str | None = None,
         twice: bool = False,
+        remote_webhooks: bool = False,
     ) -> None:
         if not isinstance(app, App | None):
             raise ConfigurationError(f"The app must be a durable.App, not {type(app).__name__}.")
@@ -74,6 +76,7 @@ class Environment:
         self.deps: Any = None
         """`ctx.deps`. Set it before anything runs, and the app's lifespan is not entered."""
         self._given_url = url
+        self._remote_webhooks = remote_webhooks
         self._epoch = (
             datetime.now(UTC).replace(microsecond=0) if now is None else parse_instant(now, _UTC)
         )
@@ -129,7 +132,8 @@ class Environment:
             to = (
                 parse_instant(by, _UTC) if as_moment(by) else almanac.after(parse_duration(by), now)
             )
-            if to < (now.replace(microsecond=0) if as_moment(by) else now):  # Ticks aside.
+            # Each event has moved the clock by a microsecond, which an instant need not allow for.
+            if to < (now.replace(microsecond=0) if as_moment(by) else now):
                 raise InvalidInput(
                     f"The clock cannot go back from {now.isoformat()} to {to.isoformat()}. "
                     "To begin at an earlier time, give the environment `now`."
@@ -214,7 +218,8 @@ class Environment:
             app = copy(app)
             app._lifespan = lambda: nullcontext(self.deps)
         steady.set(True)
-        engine = DrivenEngine(app, locate(self.url, self.schema), self.client)
+        location = locate(self.url, self.schema)
+        engine = DrivenEngine(app, location, self.client, self._remote_webhooks)
         async with engine.running(waking.services(engine), grace=0):
             self.deps = engine.deps
             yield Driver(engine, self._stubbed.stubs, self._crashes)

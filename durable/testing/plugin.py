@@ -26,7 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "durable(now=, twice=): the options of durable_env.")
+    config.addinivalue_line(
+        "markers", "durable(now=, twice=, remote_webhooks=): the options of durable_env."
+    )
     # pytest-asyncio runs only its own fixtures, each on the loop that it was declared for.
     plugin = sys.modules.get("pytest_asyncio")
     if plugin and "loop_scope" in signature(plugin.fixture).parameters:  # From its release 0.24.
@@ -87,6 +89,8 @@ def _on_loop() -> Callable[..., AsyncIterator["Environment"]]:
     ) -> AsyncIterator["Environment"]:
         options = {"twice": request.config.getoption("durable_twice")}
         for marker in reversed(list(request.node.iter_markers("durable"))):
+            if marker.args:
+                pytest.fail('Name the options, as in durable(now="2030-01-31").', pytrace=False)
             options |= marker.kwargs
         async with testing.Environment(durable_app, durable_url, **options) as environment:
             yield environment

@@ -1,4 +1,8 @@
-"""Who drives: one caller at a time, or the user's code that this caller is waiting for."""
+"""Taking turns at driving the engine.
+
+One caller drives at a time. A handler that it is running may itself wait for a result, and so has
+to drive too: it gets a turn of its own, inside its caller's.
+"""
 
 import asyncio
 from collections.abc import Iterator
@@ -9,7 +13,7 @@ from dataclasses import dataclass, field
 
 @dataclass(slots=True)
 class Turn:
-    """`running` is the latest instance that it began."""
+    """The right to drive. `running` is the task of the last instance that its holder began."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     running: asyncio.Task[None] | None = None

@@ -123,3 +123,19 @@ async def test_a_bad_endpoint_is_refused_without_quoting_it(app):
         with pytest.raises(ConfigurationError, match='the endpoint "erp"') as refused:
             app.endpoint("erp", url, secret)
         assert "t0ken" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    "heard",
+    [
+        ["/near"],
+        pytest.param(["/near", "/far"], marks=pytest.mark.durable(remote_webhooks=True)),
+    ],
+)
+async def test_the_test_kit_sends_beyond_loopback_only_if_asked(erp, app, env, launch, heard):
+    # The address 0.0.0.0 is not loopback, and still reaches the receiver.
+    app.endpoint("near", f"http://{erp.address}/near", SECRET)
+    app.endpoint("far", f"http://{erp.address.replace('127.0.0.1', '0.0.0.0')}/far", SECRET)
+    for endpoint in ("near", "far"):
+        await env.assert_status(await launch(sends(endpoint)), "completed")
+    assert [request.path for request in erp.requests] == heard

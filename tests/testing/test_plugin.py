@@ -70,8 +70,10 @@ def test_the_documented_tests_pass_under_both_async_plugins_and_xdist(run_pytest
         test_asyncio=on_asyncio,
         test_wider_loop=on_asyncio.replace("mark.asyncio", 'mark.asyncio(loop_scope="session")'),
         test_not_async="def test_it(durable_env): ...",
+        test_unnamed=WORKFLOW.replace("async def", '@pytest.mark.durable("2030-01-31")\nasync def'),
     )
-    assert "3 passed, 1 error" in printed
+    assert "3 passed, 2 errors" in printed
+    assert "Name the options" in printed
     assert "durable_env needs an async test" in printed
 
 
