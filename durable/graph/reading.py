@@ -21,6 +21,7 @@ GraphLike: TypeAlias = "Mapping[str, Any] | Path | Graph"
 # Indentation and UTF-16 make a file larger than the document in it.
 _FILE_BYTES = 4 * limits.GRAPH_BYTES
 _TOKEN = re.compile(r'(?P<text>"(?:[^"\\]|\\.)*+")(?P<colon>\s*+:)?|[{}]|NaN|-?Infinity')
+_FROM_THE_BUILDER = "To use a Graph here, save json.dumps(graph.to_json()) in a file."
 
 
 def read_graph(source: "GraphLike | str") -> dict[str, Json]:
@@ -113,11 +114,15 @@ def _plain(document: object) -> dict[str, Json]:
 def _load(source: Path | str) -> bytes:
     if isinstance(source, str) and source.lstrip().startswith("{") and '"' in source:
         _refuse("this is JSON text, not a file's path. Pass json.loads(text) instead.")
+    if Path(source).suffix == ".py":
+        _refuse(f"this names Python code, and a JSON file is needed. {_FROM_THE_BUILDER}")
     try:
         with Path(source).open("rb") as file:
             content = file.read(_FILE_BYTES + 1)
     except FileNotFoundError:
-        _refuse("there is no such file. Check the path.")
+        names_object = re.fullmatch(r"[\w.]+:\w+", str(source))
+        remedy = _FROM_THE_BUILDER if names_object else "Check the path."
+        _refuse(f"there is no such file. {remedy}")
     except IsADirectoryError:
         _refuse("this is a folder. Name a graph's JSON file in it.")
     except (OSError, ValueError) as error:

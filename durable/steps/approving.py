@@ -196,7 +196,10 @@ def check_enough(stage: ApprovalStage) -> None:
 
 def unknown_approval(request_id: object) -> UnknownApproval:
     """Return the error for an id that names no request, or another owner's."""
-    return UnknownApproval(f"No request for approval has the id {show(str(request_id))}.")
+    return UnknownApproval(
+        f"No request for approval has the id {show(str(request_id))}. A request's id is not its "
+        "instance's: take it from the approver's pending requests."
+    )
 
 
 def _undecided(stage: ApprovalStage) -> list[str]:

@@ -9,6 +9,7 @@ async def test_requests_are_listed_and_decided(durable, client, launch):
     (found,) = (await durable("approvals", "--user", "u1", "--json")).json
     assert found["approvers"] == ["u1", "u2"]
 
+    assert "not its instance's" in (await durable("approve", instance.id, "--user", "u1")).err
     assert "waits for u2" in (await durable("approve", request.id, "--user", "u1")).out
     assert "No request is waiting" in (await durable("approvals", "--user", "u1")).err
     again = await durable("reject", request.id, "--user", "u1")

@@ -37,6 +37,12 @@ def test_bad_json_gets_its_file_line_and_cause(tmp_path, content, words):
     assert words in str(caught.value)
 
 
+@pytest.mark.parametrize("name", ["flow.py", "flow:graph", "shop.flow:graph"])
+def test_naming_a_built_graph_in_place_of_a_file_says_how_to_save_it(name):
+    with pytest.raises(InvalidGraph, match=r"json\.dumps\(graph\.to_json\(\)\)"):
+        read_graph(name)
+
+
 def test_a_path_that_is_no_file_is_explained(tmp_path):
     with pytest.raises(InvalidGraph, match="no such file"):
         read_graph(tmp_path / "absent.json")
