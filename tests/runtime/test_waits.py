@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from durable import Fail, Listen, Retry, Wait
+from durable import Fail, Graph, Listen, Retry, Wait
 from tests.support.graphs import chain, node, ref
 from tests.support.waiting import failure_of
 
@@ -42,6 +42,15 @@ async def test_each_part_of_a_wait_resumes_it_and_a_resume_may_wait_again(app, l
         ("timer", None, None),
         ("timeout", None, None),
     ]
+
+
+async def test_a_timeout_of_zero_takes_a_signal_that_has_come_and_waits_for_no_other(launch, env):
+    g = Graph()
+    with g.loop(3), g.wait("steer", timeout=0).on("timed_out"):
+        g.end(g.steps.loop.output.iteration)
+    instance = await launch(g)
+    await instance.signal("steer")
+    assert await instance.result(30) == 2
 
 
 async def test_a_retried_resume_gets_the_same_signal_and_key(app, launch):
