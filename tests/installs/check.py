@@ -210,9 +210,11 @@ def main():
     with scratch() as shared:
         clone = shared / "clone"
         run("git", "clone", CHECKOUT, clone)
+        # The pip that comes with some releases of 3.11 refuses a git URL that names no host.
+        git_url = f"git+{clone.as_uri()}".replace("://", "://localhost")
         for (version, source), cases in plan.items():
             name, python = f"{version}-{source}", pythons[version]
-            url = build_wheel(python, clone) if source == "wheel" else f"git+{clone.as_uri()}"
+            url = build_wheel(python, clone) if source == "wheel" else git_url
             install = Install(shared / name, clone, url)
             results.append(passes(name, check_base, install, python))
             for case in cases if results[-1] else []:
