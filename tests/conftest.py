@@ -6,13 +6,13 @@ that, unless running workers are the point.
 
 import asyncio
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from uuid import uuid4
 
 import asyncpg
 import pytest
 
-from durable import App, Client
+from durable import App, Client, ConfigurationError
 from durable.store import clock, scratch
 from durable.store.database import Database
 from durable.store.hints import Hint
@@ -67,7 +67,8 @@ def schema(kit, durable_url):
 async def drop_schema(url, name):
     db = Database(locate(url, name), size=1)
     try:
-        await scratch.drop(db)
+        with suppress(ConfigurationError):  # A test that failed may have left a transaction open.
+            await scratch.drop(db)
     finally:
         await db.close()
 

@@ -7,6 +7,7 @@ No transaction spans them: a call that is cut short is finished by making it aga
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 from durable import payloads
@@ -27,6 +28,7 @@ from durable.errors import (
 from durable.graph.reading import GraphLike
 from durable.machine import exports
 from durable.machine.records import Status
+from durable.runtime.operations import batches
 from durable.runtime.operations.interventions import Upgrade
 from durable.store import definitions, queue
 from durable.store.hints import Hint
@@ -36,6 +38,8 @@ T = TypeVar("T")
 
 MOST_REFUSALS = 1_000
 _PAGE = 500
+_BATCH = 100
+_BATCH_BYTES = 4 * 2**20
 _AT_ONCE = 6  # Of the client's 10 connections, so that its other calls are not held up.
 
 
@@ -75,12 +79,14 @@ class Selection:
     async def retry(self, by: str | None) -> BulkResult:
         """Retry those that have failed."""
         self._require_a_filter("retry")
+        db, programs = await self.session.ready(), self.session.programs
         by = payloads.check_id(by, "by")
 
         async def retry(found: InstanceSummary) -> None:
             await Instance(self.session, found.id).retry(by=by)
 
-        return await self._tally(retry, self._pages(status=Status.FAILED))
+        at_once = partial(batches.retry, db, programs, by=by)
+        return await self._tally(self._pages(status=Status.FAILED), at_once, _BATCH, retry)
 
     async def cancel(self, reason: str | None, by: str | None) -> BulkResult:
         """Cancel those that are live."""
@@ -90,8 +96,7 @@ class Selection:
             count = await queue.request_cancel(self.session.db, [each.id for each in page], asked)
             result.done += count
             result.unchanged += len(page) - count
-            for hint in (Hint.WORK, Hint.HELD, Hint.ADMISSIONS):
-                self.session.hint(hint)
+            self._tell_workers()
         return result
 
     async def upgrade(self, version: int | Version, by: str | None) -> BulkResult:
@@ -109,7 +114,10 @@ class Selection:
                 return Upgrade.UNCHANGED
             return await Instance(self.session, found.id)._upgrade(number, by, target.id)
 
-        return await self._tally(upgrade, self._pages(only_live=True))
+        at_once = partial(batches.upgrade, self.session.db, programs, target=target, by=by)
+        # Each history gets a copy of the graph.
+        size = min(_BATCH, 1 + _BATCH_BYTES // len(payloads.encode(target.graph)))
+        return await self._tally(self._pages(only_live=True), at_once, size, upgrade)
 
     async def verify(self, against: "GraphLike | None") -> AsyncIterator[Verdict]:
         """Verify each, and with `against` see whether the live ones could move to it."""
@@ -127,12 +135,21 @@ class Selection:
 
     async def _tally(
         self,
-        act: Callable[[InstanceSummary], Awaitable[Upgrade | None]],
         pages: AsyncIterator[list[InstanceSummary]],
+        at_once: Callable[[list[str]], Awaitable[list[str]]],
+        batch_size: int,
+        singly: Callable[[InstanceSummary], Awaitable[Upgrade | None]],
     ) -> BulkResult:
+        """Act on each page in batches, and then singly on those that the batches left."""
         result = BulkResult()
         async for page in pages:
-            for id, answer in (await _each(act, page)).items():
+            done: set[str] = set()
+            for first in range(0, len(page), batch_size):
+                done.update(await at_once([each.id for each in page[first : first + batch_size]]))
+                self._tell_workers()
+            result.done += len(done)
+            rest = [each for each in page if each.id not in done]
+            for id, answer in (await _each(singly, rest)).items():
                 if isinstance(answer, DurableError):
                     result.refused += 1
                     if result.refused <= MOST_REFUSALS:
@@ -157,6 +174,10 @@ class Selection:
             yield page
             if (cursor := page.next_cursor) is None:
                 return
+
+    def _tell_workers(self) -> None:
+        for hint in (Hint.WORK, Hint.HELD, Hint.ADMISSIONS):
+            self.session.hint(hint)
 
     def _require_a_filter(self, verb: str) -> None:
         if all(value is None for value in self.filters.values()):

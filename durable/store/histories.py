@@ -38,6 +38,12 @@ FROM {WHOLE} LEFT JOIN durable.snapshots kept ON kept.instance_id = i.id WHERE i
 """
 # `octet_length` reads only a long value's header.
 _BYTES = "SELECT coalesce(sum(octet_length(events)), 0) FROM durable.history WHERE instance_id = $1"
+# Short enough that a hundred fit in memory, and replay within a moment.
+_LOAD_SHORT = f"""
+SELECT {COLUMNS} FROM {WHOLE} WHERE i.id = ANY($1::uuid[]) AND 65536 >= (
+    SELECT octet_length(i.input) + octet_length(i.trigger) + coalesce(sum(octet_length(events)), 0)
+    FROM durable.history WHERE instance_id = i.id)
+"""
 _LATEST = """
 SELECT events FROM (
     SELECT *, sum(octet_length(events)) OVER (ORDER BY seq DESC) - octet_length(events) AS after
@@ -120,6 +126,11 @@ async def load(
     """Read an instance from its snapshot on, or with `whole` from its first event."""
     rows = await db.fetch(_LOAD, instance_id, not whole, conn=conn)
     return read_stored(db, rows[0]) if rows else None
+
+
+async def load_short(db: Database, instance_ids: list[str], conn: Connection) -> list[Stored]:
+    """Read, from their first events, those instances whose histories are short."""
+    return [read_stored(db, row) for row in await db.fetch(_LOAD_SHORT, instance_ids, conn=conn)]
 
 
 async def size(db: Database, instance_id: str) -> int:

@@ -20,7 +20,14 @@ SELECT durable.now(), i.ended_at, q.worker_id IS NOT NULL, q.ready_at IS NOT NUL
        ARRAY(SELECT DISTINCT unnest(step_types) FROM live)
 FROM durable.instances i LEFT JOIN durable.queue q ON q.instance_id = i.id WHERE i.id = $1
 """
-_SET_VERSION = "UPDATE durable.instances SET version_id = $2 WHERE id = $1"
+_SET_VERSIONS = """
+UPDATE durable.instances SET version_id = ($2::bigint[])[array_position($1::uuid[], id)]
+WHERE id = ANY($1::uuid[])
+"""
+_LOCK_FAILED_ALONE = """
+SELECT id::text FROM durable.instances
+WHERE id = ANY($1::uuid[]) AND status = 'failed' AND fan_id IS NULL FOR UPDATE SKIP LOCKED
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +88,11 @@ async def standing(db: Database, instance_id: str) -> Standing | None:
     return Standing(*rows[0]) if rows else None
 
 
-async def set_version(db: Database, instance_id: str, version_id: int, conn: Connection) -> None:
-    """Move a locked instance to another version, in the transaction that records why."""
-    await db.fetch(_SET_VERSION, instance_id, version_id, conn=conn)
+async def set_versions(db: Database, version_ids: dict[str, int], conn: Connection) -> None:
+    """Move locked instances, by id, to other versions, in the transaction that records why."""
+    await db.fetch(_SET_VERSIONS, list(version_ids), list(version_ids.values()), conn=conn)
+
+
+async def lock_failed_alone(db: Database, ids: Sequence[str], conn: Connection) -> list[str]:
+    """Lock those that have failed and are in no fan, passing over any that are locked."""
+    return [id for (id,) in await db.fetch(_LOCK_FAILED_ALONE, ids, conn=conn)]

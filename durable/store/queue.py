@@ -40,6 +40,9 @@ _HOLDS = f"SELECT {_HOLD} FROM durable.queue q WHERE instance_id = ANY($1::uuid[
 _HELD_BY = f"SELECT {_HOLD} FROM durable.queue q WHERE worker_id = $1"
 _LOCK = f"SELECT {_HOLD} FROM durable.queue q WHERE instance_id = $1 FOR UPDATE"
 _SHARE = "SELECT FROM durable.queue WHERE instance_id = $1 FOR SHARE"
+_LOCK_IDLE = f"""
+{_HOLDS} AND worker_id IS NULL AND NOT orphaned AND requests IS NULL FOR UPDATE OF q SKIP LOCKED
+"""
 _GIVE_BACK = f"""
 WITH locked AS MATERIALIZED ({LOCK_ALL})
 UPDATE durable.queue q SET
@@ -178,6 +181,11 @@ async def lock_all(db: Database, instance_ids: Sequence[str], conn: Connection) 
 async def share(db: Database, instance_id: str, conn: Connection) -> None:
     """Keep a live instance from being changed or taken over until the transaction ends."""
     await db.fetch(_SHARE, instance_id, conn=conn)
+
+
+async def lock_idle(db: Database, instance_ids: Sequence[str], conn: Connection) -> dict[str, Hold]:
+    """Lock those that no worker holds and that have no requests, passing over any locked."""
+    return _by_id(await db.fetch(_LOCK_IDLE, instance_ids, conn=conn))
 
 
 async def reopen(

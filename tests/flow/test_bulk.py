@@ -1,3 +1,4 @@
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,7 @@ from durable.client.searching import Filters
 from tests.support.dumps import until_settled
 from tests.support.graphs import chain, ref
 from tests.support.travel import book, hear, undoable
-from tests.support.waiting import until_cancelled
+from tests.support.waiting import until_cancelled, until_waiting
 
 HEARS = chain(hear())
 
@@ -69,6 +70,32 @@ async def test_upgrading_counts_each_answer(client, db, start_worker, books, mon
     assert list(result.refusals) == [c.id, b.id]
     await client.emit("go")
     assert {await each.result(30) for each in early} == {"new"}
+
+
+async def test_those_that_a_batch_leaves_are_taken_singly(client, db, start_worker, books):
+    books.broken = {"b"}
+    await client.publish("flow", chain(book("b"), hear()))
+    short, locked, long = instances = await client.start_many("flow", [1, 2, "x" * 100_000])
+    await start_worker()
+    await until_settled(db)
+    books.broken = set()
+    async with db.transaction():
+        await db.execute("SELECT FROM instances WHERE id = $1 FOR UPDATE", locked.id)
+        retrying = asyncio.create_task(client.retry_many(definition="flow", by="operator"))
+        await until_waiting(short)
+    assert await retrying == BulkResult(done=3)
+    await until_waiting(locked)
+    await until_waiting(long)
+    await until_settled(db)
+
+    await client.publish("flow", chain(book("b"), hear(), book("new")))
+    assert await client.upgrade_many(2, definition="flow", by="operator") == BulkResult(done=3)
+    await client.emit("go")
+    for each in instances:
+        assert await each.result(30) == "new"
+        await each.verify()
+        acts = [(event.type, event.by) for event in (await each.timeline()).acts if event.by]
+        assert acts == [("retried", "operator"), ("upgraded", "operator")]
 
 
 async def test_an_owners_own_definition_is_not_moved_by_the_applications_numbers(client):

@@ -1,5 +1,6 @@
 """Adding events to the history of a locked instance, outside any run, in one commit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -45,6 +46,10 @@ class Amendment:
         """The state with all that has been added."""
         return self._interpreter.state
 
+    @property
+    def _upgraded(self) -> bool:
+        return any(isinstance(event, events.Upgraded) for event in self._new)
+
     async def add(self, event: events.Event) -> None:
         """Apply an event, and tell the listeners of it."""
         for notice in listeners.notices(event, self.state, list(Occasion)):
@@ -75,6 +80,9 @@ class Amendment:
 
     async def commit(self) -> None:
         """Store what has been added, and let go of the instance."""
+        await commit_all(self._db, [self], self._conn)
+
+    def _as_commit(self) -> Commit:
         hold, state, new = self._hold, self.state, self._new
         text = events.encode_events(new) if new else None
         commit = Commit(hold.id, hold.epoch, hold.seq, hold.seq + len(new), text, state.node)
@@ -88,7 +96,14 @@ class Amendment:
         elif hold.asleep and not hold.paused and commit.waiting and state.begun:
             # It waits for what it did, in the lane that it had, so no worker need look at it.
             commit.move, commit.step_type = Move.SLEEP, None
-        if any(isinstance(event, events.Upgraded) for event in new):
+        if self._upgraded:
             commit.snapshot = encode_state(state)
-            await instances.set_version(self._db, hold.id, self.version.id, self._conn)
-        await commits.commit(self._db, [commit], self._conn)
+        return commit
+
+
+async def commit_all(db: Database, amendments: Sequence[Amendment], conn: Connection) -> None:
+    """Commit the amendments of one transaction together."""
+    if moved := {each._hold.id: each.version.id for each in amendments if each._upgraded}:
+        await instances.set_versions(db, moved, conn)
+    if amendments:
+        await commits.commit(db, [each._as_commit() for each in amendments], conn)
