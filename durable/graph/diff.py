@@ -73,6 +73,20 @@ def diff_graphs(old: dict[str, Json], new: dict[str, Json]) -> Diff:
     )
 
 
+def ordered_keys(node: dict[str, Json]) -> dict[str, list[str]]:
+    """Return the names in a node's config whose order has a meaning, by the key that holds them.
+
+    Of a wait's `events`, the first wins when one event matches several. A parallel's `branches`
+    are undone from the last to the first.
+    """
+    match node:
+        case {"type": "wait", "config": {"events": dict(events)}}:
+            return {"events": list(events)}
+        case {"type": "parallel", "config": {"branches": dict(branches)}}:
+            return {"branches": list(branches)}
+    return {}
+
+
 def _links(graph: dict[str, Json]) -> dict[Link, None]:
     return dict.fromkeys(
         Link(edge["from"], edge.get("outcome") or "next", edge["to"])
@@ -96,19 +110,13 @@ def _changes(old: Json, new: Json, at: tuple[str | int, ...]) -> Iterator[Change
     elif isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _changes(old.get(key, _ABSENT), new.get(key, _ABSENT), (*at, key))
-        was, now = _listeners(old), _listeners(new)
-        if [name for name in was if name in now] != [name for name in now if name in was]:
-            yield Change("reordered", dotted((*at, "config", "events")), list(was), list(now))
+        for key, now in ordered_keys(new).items():
+            was = ordered_keys(old).get(key, [])
+            both = set(was) & set(now)
+            if [name for name in was if name in both] != [name for name in now if name in both]:
+                yield Change("reordered", dotted((*at, "config", key)), was, now)
     elif isinstance(old, list) and isinstance(new, list):
         for index, (first, second) in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
             yield from _changes(first, second, (*at, index))
     elif type(old) is not type(new) or old != new:  # To Python, True == 1.
         yield Change("changed", dotted(at), old, new)
-
-
-def _listeners(node: dict[str, Json]) -> dict[str, Json]:
-    """Return a wait's `events`, of which the first wins when one event matches several."""
-    match node:
-        case {"type": "wait", "config": {"events": dict(events)}}:
-            return events
-    return {}

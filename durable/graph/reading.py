@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from durable import limits
 from durable.errors import Finding, InvalidGraph, InvalidInput, LimitExceeded
+from durable.graph.builtins.fans import children_of
+from durable.graph.diff import ordered_keys
 from durable.graph.wording import show
+from durable.json_text import load_json
 from durable.payloads import Json, to_payload
 
 if TYPE_CHECKING:
@@ -20,7 +23,6 @@ GraphLike: TypeAlias = "Mapping[str, Any] | Path | Graph"
 
 # Indentation and UTF-16 make a file larger than the document in it.
 _FILE_BYTES = 4 * limits.GRAPH_BYTES
-_TOKEN = re.compile(r'(?P<text>"(?:[^"\\]|\\.)*+")(?P<colon>\s*+:)?|[{}]|NaN|-?Infinity')
 _FROM_THE_BUILDER = "To use a Graph here, save json.dumps(graph.to_json()) in a file."
 
 
@@ -42,7 +44,7 @@ def read_file(path: Path | str) -> Mapping[str, Json]:
 
 def read_text(text: str) -> dict[str, Json]:
     """Read a graph from JSON text, as `read_graph` does from a file."""
-    return _plain(_parse(text.encode(errors="surrogatepass")))
+    return _plain(_parse(text))
 
 
 def file_of(source: "GraphLike | str") -> str | None:
@@ -60,18 +62,19 @@ def naming(source: "GraphLike | str") -> Iterator[None]:
 
 
 def checksum(document: Json) -> str:
-    """Return a digest that ignores the order of keys, except among a wait's `events`.
-
-    There the first listener wins when one event matches several.
-    """
-    nodes = document.get("nodes")
-    orders = []
-    for node in nodes if isinstance(nodes, list) else ():
-        match node:
-            case {"type": "wait", "config": {"events": dict(events)}}:
-                orders.append(list(events))
+    """Return a digest that ignores the order of keys, except where that has a meaning."""
+    orders = list(_orders(document))
     text = json.dumps([document, orders], sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _orders(graph: Json) -> Iterator[list[str]]:
+    nodes = graph.get("nodes") if isinstance(graph, dict) else None
+    for node in nodes if isinstance(nodes, list) else ():
+        if isinstance(node, dict):
+            yield from ordered_keys(node).values()
+            for child in children_of(node.get("type"), node.get("config")).values():
+                yield from _orders(child.get("graph"))
 
 
 def _refuse(message: str, code: str = "invalid_structure") -> NoReturn:
@@ -132,70 +135,10 @@ def _load(source: Path | str) -> bytes:
     return content
 
 
-class _Unfaithful(Exception):
-    """The parser met something that it would accept by changing or losing data."""
-
-
-def _parse(content: bytes) -> Json:
+def _parse(content: str | bytes) -> Json:
     try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        _refuse(f"line {line}: the file is not Unicode text. Save it as UTF-8.")
-    if not text.strip():
-        _refuse('the file is empty. A graph is an object with "nodes" and "edges".')
-    try:
-        return json.loads(text, object_pairs_hook=_unique, parse_constant=_no_constant)
-    except json.JSONDecodeError as error:
-        position, cause = _syntax_error(text, error)
-    except _Unfaithful:
-        position, cause = _unfaithful_part(text)
-    except RecursionError:
+        return load_json(content)
+    except LimitExceeded:
         _too_large("the graph is nested too deeply")
-    except ValueError:
-        _refuse("a number has too many digits. Write it as text.")
-    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-    _refuse(f"line {line}, column {column}: {cause}")
-
-
-def _unique(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    merged = dict(pairs)
-    if len(merged) < len(pairs):
-        raise _Unfaithful
-    return merged
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise _Unfaithful
-
-
-def _syntax_error(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
-    before, rest = text[: error.pos].rstrip(), text[error.pos :]
-    if rest.startswith(("//", "/*", "#")):
-        return error.pos, 'JSON has no comments. Remove it, or keep notes in a node\'s "ui".'
-    # Python 3.13 points at the comma, and earlier releases at the bracket after it.
-    if "trailing comma" in error.msg or (before.endswith(",") and rest.startswith(("]", "}"))):
-        return text.rfind(",", 0, error.pos + 1), "JSON allows no trailing comma. Remove it."
-    if rest.startswith(("'", "\N{LEFT DOUBLE QUOTATION MARK}")):
-        return error.pos, "JSON needs straight double quotes around text."
-    if not rest:
-        return error.pos, "the file ends too early. A closing bracket is missing."
-    return error.pos, f"this is not valid JSON ({error.msg.removesuffix(' at')})."
-
-
-def _unfaithful_part(text: str) -> tuple[int, str]:
-    """Find the first repeated key or non-finite number, which the parser's hooks cannot place."""
-    open_objects: list[set[str]] = []
-    for token in _TOKEN.finditer(text):
-        if token[0] == "{":
-            open_objects.append(set())
-        elif token[0] == "}":
-            open_objects.pop()
-        elif not token["text"]:
-            return token.start(), f"JSON cannot hold {token[0]}. Use null or text."
-        elif token["colon"]:
-            key = json.loads(token["text"])
-            if key in open_objects[-1]:
-                return token.start(), f"the key {show(key)} is a duplicate. Keep one of the two."
-            open_objects[-1].add(key)
-    raise AssertionError("the parser refused a part of the text that is not there")
+    except InvalidInput as error:
+        _refuse(str(error))

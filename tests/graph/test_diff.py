@@ -52,11 +52,9 @@ def test_values_that_python_finds_alike_differ(old, new):
     assert diff.nodes_changed == {"a": [Change("changed", "config.v", old, new)]}
 
 
-def test_the_order_of_a_waits_events_is_a_change():
-    old, new = (
-        chain(node("a", "wait", {"events": {name: {"event": "e"} for name in order}}))
-        for order in ("xy", "yx")
-    )
+@pytest.mark.parametrize(("kind", "key"), [("wait", "events"), ("parallel", "branches")])
+def test_the_order_of_events_or_branches_is_a_change(kind, key):
+    old, new = (chain(node("a", kind, {key: dict.fromkeys(order)})) for order in ("xy", "yx"))
     assert diff_graphs(old, new).nodes_changed == {
-        "a": [Change("reordered", "config.events", ["x", "y"], ["y", "x"])]
+        "a": [Change("reordered", f"config.{key}", ["x", "y"], ["y", "x"])]
     }

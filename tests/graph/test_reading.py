@@ -19,8 +19,8 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding):
         (b'{"a": {"b": "}NaN"},\n"b": 1,\n"a": 2}', 'line 3, column 1: the key "a" is a duplicate'),
         (b'{\n// note\n"a": 1}', "line 2, column 1: JSON has no comments"),
         (b'{\n"a": [1,\n]}', "line 2, column 8: JSON allows no trailing comma"),
-        (b'{\n"a": NaN}', "line 2, column 6: JSON cannot hold NaN"),
-        (b'{\n"a": "\xf6"}', "line 2: the file is not Unicode"),
+        (b'{\n"a": NaN}', "graph.a is nan"),
+        (b'{\n"a": "\xf6"}', "line 2: this is not Unicode"),
         (b'{"a": 1e999}', "graph.a is inf"),
         (b'{"a": 1', "ends too early"),
         (b"", "empty"),
@@ -61,9 +61,13 @@ def test_a_graph_past_a_limit_is_refused(nodes):
     assert [finding.code for finding in caught.value.findings] == ["graph_too_large"]
 
 
-def test_key_order_counts_only_among_the_events_of_a_wait():
-    def digest(kind, *keys):
-        return checksum({"nodes": [{"type": kind, "config": {"events": dict.fromkeys(keys)}}]})
+@pytest.mark.parametrize("inline", [False, True])
+@pytest.mark.parametrize(("kind", "key"), [("wait", "events"), ("parallel", "branches")])
+def test_key_order_counts_only_among_events_and_branches(kind, key, inline):
+    def digest(kind, *names):
+        graph = {"nodes": [{"type": kind, "config": {key: dict.fromkeys(names)}}]}
+        around = {"nodes": [{"type": "map", "config": {"graph": graph}}]}
+        return checksum(around if inline else graph)
 
     assert digest("set", "a", "b") == digest("set", "b", "a") != digest("set", "a", "c")
-    assert digest("wait", "a", "b") != digest("wait", "b", "a")
+    assert digest(kind, "a", "b") != digest(kind, "b", "a")
