@@ -16,7 +16,7 @@ from durable.graph.paths import MISSING, child
 from durable.machine import child_steps, events
 from durable.machine.child_steps import Brood
 from durable.machine.compensating import UNDO_CHILDREN
-from durable.machine.fans import Fan, Word
+from durable.machine.fans import Fan, Word, has_winner
 from durable.machine.records import Ending, Status
 from durable.payloads import Json
 from durable.runtime import children
@@ -55,6 +55,9 @@ async def _fan_out(scene: Scene, call: Call) -> Json:
                 family.ended(culprit), names[culprit] if names else None
             )
             raise scene.failing(Fail(failure.code, failure.message, failure.details))
+        for position in family.undoable() if has_winner(fan) else ():
+            if position != fan.decider:
+                raise scene.failing(not_undone(family.walked[position].id))
         ended = [family.ended(position) for position in range(fan.size)]
         return (
             child_steps.parallel_output(fan, names, ended)

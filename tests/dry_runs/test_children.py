@@ -119,3 +119,10 @@ def test_each_level_above_a_compensation_that_fails_gives_it_another_try(dry_run
     steps = run.steps[1].children[0].steps[1].children[0].steps
     assert [step.attempt for step in steps if step.phase == "compensate"] == [1, 2, 3]
     assert run.failure.code == "compensation_failed"
+
+
+def test_a_race_fails_if_its_loser_cannot_be_undone(dry_run):
+    race = chain(fan_out("race", "any", quick=chain(node("a", "set")), slow=ITEM))
+    run = dry_run(race, assume={"race.slow.work:compensate": Assume(error="stuck")})
+    assert (run.status, run.failure.code) == ("failed", "compensation_failed")
+    assert dry_run(race).status == "completed"

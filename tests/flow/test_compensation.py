@@ -293,6 +293,20 @@ async def test_a_loser_of_a_race_is_undone_even_if_it_completed(launch, log):
     assert log == ["b1" if winner == "a" else "a1"]
 
 
+async def test_a_race_fails_if_its_loser_cannot_be_undone(client, launch, log):
+    log.stuck = ["slow1"]
+    quick = chain(undoable("quick"), HEAR)
+    slow = chain(undoable("slow"), node("never", "wait", {"event": "never"}))
+    instance = await launch(chain(fan_out("race", "any", quick=quick, slow=slow)))
+    await until(lambda: client.instances(parent=instance.id, node="never"))
+    await instance.signal("go")
+    assert (await failure_of(instance)).code == "compensation_failed"
+    log.stuck = []
+    await instance.retry()
+    assert (await failure_of(instance)).code == "compensation_failed"
+    assert sorted(log) == ["quick1", "slow1"]
+
+
 async def test_children_with_nothing_to_undo_leave_their_parent_retryable(launch, log):
     instance = await launch(chain(fan_out("both", a=chain(node("a", "t.do"))), BREAKS))
     await failure_of(instance)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from durable.graph.failures import FailureCode
 from durable.machine.child_steps import Brood, Ended
 from durable.machine.compensating import UNDO_CHILDREN
-from durable.machine.fans import Fan, FanStage, Word
+from durable.machine.fans import Fan, FanStage, Word, has_winner
 from durable.machine.records import Ending, Signal, Status
 from durable.steps.context import Context, fan_scope, host_of
 from durable.steps.results import Fail, Wait
@@ -91,6 +91,13 @@ async def _children_undone(ctx: Context, signal: Signal) -> Wait | None:
     return None
 
 
+async def loser_not_undone(ctx: Context, stored: StoredFan) -> str | None:
+    """Return a branch that lost a race and still has something to compensate, if there is one."""
+    if not has_winner(stored.fan):
+        return None
+    return next((child for child, _ in await _undoable(ctx, stored, stored.fan.decider)), None)
+
+
 def not_undone(child: str) -> Fail:
     """Return the failure of a visit whose child still has something to compensate."""
     message = f"Its child {child} could not be compensated."
@@ -109,5 +116,7 @@ async def _has_settled(ctx: Context, stored: StoredFan) -> bool:
     return True
 
 
-async def _undoable(ctx: Context, stored: StoredFan) -> list[tuple[str, int]]:
-    return await fans.undoable_children(host_of(ctx).store, stored.id, stored.fan.size, None, 1)
+async def _undoable(
+    ctx: Context, stored: StoredFan, spared: int | None = None
+) -> list[tuple[str, int]]:
+    return await fans.undoable_children(host_of(ctx).store, stored.id, stored.fan.size, spared, 1)

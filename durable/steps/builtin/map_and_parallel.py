@@ -60,7 +60,11 @@ async def _result(ctx: Context, branches: Sequence[str] | None = None) -> Json |
     fan = stored.fan
     with _failing():
         culprit = child_steps.culprit(fan)
-        await host_of(ctx).children.pass_up_consumptions(stored, failing=culprit is not None)
+        loser = await awaiting.loser_not_undone(ctx, stored)
+        failing = culprit is not None or loser is not None
+        await host_of(ctx).children.pass_up_consumptions(stored, failing=failing)
+        if loser is not None:
+            raise awaiting.not_undone(loser)
         if culprit is not None:
             (child,) = await awaiting.ended_children(ctx, stored, culprit)
             failure = child_steps.failure_from(child, branches[culprit] if branches else None)
