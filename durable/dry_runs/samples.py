@@ -112,6 +112,8 @@ class _Maker:
         fixed = [Known(s, known.document, known.closed) for s in option.get("prefixItems", ())]
         read = [index + 1 for key in demand.keys if (index := as_index(key)) is not None]
         usual = len(fixed) or (_ITEMS if depth < _OPTIONAL_DEPTH or EACH in demand.keys else 0)
+        if option.get("uniqueItems"):
+            usual = min(usual, 1)  # Made-up items may all be the same.
         count = max(usual, int(option.get("minItems", 0)), *read)
         each = demand.keys.get(EACH, _UNASKED)
         return [

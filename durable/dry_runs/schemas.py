@@ -18,12 +18,13 @@ _AHEAD = timedelta(days=30)  # Far enough that a reminder some weeks before it i
 _LONGEST_TEXT = 1_000
 _TEXTS = {
     "duration": "PT1H",
-    "time": "09:00:00",
+    "time": "09:00:00Z",
     "email": "sample@example.com",
     "uri": "https://example.com/",
     "uuid": "00000000-0000-4000-8000-000000000000",
     "uuid4": "00000000-0000-4000-8000-000000000000",
     "ipv4": "192.0.2.1",
+    "ipv6": "2001:db8::1",
 }
 _FORMATS = {"date": "date", "datetime": "date-time", "email": "email", "url": "uri"}
 _BOUNDS = {

@@ -2,16 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from durable.errors import InvalidInput
+from durable.graph.numbers import as_number
 from durable.graph.schemas import follow
-from durable.graph.wording import dotted, show
+from durable.graph.wording import dotted, listed, show
 from durable.payloads import Json, storable
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError, Validator
+
+AS_NUMBER = "asNumber"
+"""A keyword of our own: the bounds that numeric text, such as a `Decimal`'s, must keep."""
 
 _MOST_SUBSCHEMAS = 20_000
 _DEEPEST = 128
 _MOST_PROBLEMS = 100
-_DATA = frozenset({"const", "default", "enum", "examples", "$defs", "definitions"})
+_HOLDS_SCHEMAS = frozenset({
+    "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "contains",
+    "additionalItems", "unevaluatedItems", "additionalProperties", "unevaluatedProperties",
+    "propertyNames", "contentSchema",
+})  # fmt: skip
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 _BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas", "dependencies"})
 
 
@@ -21,12 +34,7 @@ def compile_schema(schema: Json) -> Callable[[Json], list[str]]:
 
     _bound_expansion(schema)
     try:
-        validator = jsonschema_rs.validator_for(
-            schema,
-            offline=True,
-            validate_formats=True,
-            pattern_options=jsonschema_rs.RegexOptions(),
-        )
+        validator = _validator(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = storable(str(error).partition("\n")[0], 300)
         hint = " Patterns cannot use lookaround or backreferences." if "regex" in cause else ""
@@ -38,10 +46,47 @@ def compile_schema(schema: Json) -> Callable[[Json], list[str]]:
     def problems(value: Json) -> list[str]:
         return [
             f"{dotted(['input', *error.instance_path])}: {storable(error.message, 300)}."
-            for error in islice(validator.iter_errors(value), _MOST_PROBLEMS)
+            for error in map(_cause, islice(validator.iter_errors(value), _MOST_PROBLEMS))
         ]
 
     return problems
+
+
+def _validator(schema: Json) -> "Validator":
+    import jsonschema_rs
+
+    return jsonschema_rs.validator_for(
+        schema,
+        offline=True,
+        validate_formats=True,
+        pattern_options=jsonschema_rs.RegexOptions(),
+        keywords={AS_NUMBER: _AsNumber},
+    )
+
+
+class _AsNumber:
+    """JSON Schema's own bounds pass over text, so "-5" would meet a minimum of 0."""
+
+    def __init__(self, parent_schema: Json, value: Json, schema_path: Json) -> None:
+        if not isinstance(value, dict) or value.keys() - _BOUNDS:
+            raise ValueError(f'"{AS_NUMBER}" is an object of {listed(_BOUNDS)}')
+        self._validator = _validator(value)
+
+    def validate(self, instance: Json) -> None:
+        if isinstance(instance, str):
+            if (number := as_number(instance)) is None:
+                raise ValueError(f"{show(instance)} is not a number")
+            for error in self._validator.iter_errors(number):
+                raise ValueError(error.message)
+
+
+def _cause(error: "ValidationError") -> "ValidationError":
+    """Of a single value that fits no alternative, say why it misses the first of its own type."""
+    if not isinstance(error.instance, dict | list):
+        for first, *_ in filter(None, getattr(error.kind, "context", ())):
+            if not hasattr((cause := _cause(first)).kind, "types"):
+                return cause
+    return error
 
 
 def _bound_expansion(document: Json) -> None:
@@ -80,6 +125,6 @@ def _subschemas(schema: Json, document: Json) -> Iterator[Json]:
             yield target
         elif keyword in _BY_NAME and isinstance(value, dict):
             yield from value.values()
-        elif keyword not in _DATA:
+        elif keyword in _HOLDS_SCHEMAS:
             items = value if isinstance(value, list) else [value]
             yield from (item for item in items if isinstance(item, dict))

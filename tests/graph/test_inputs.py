@@ -79,3 +79,9 @@ DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range
 def test_a_schema_that_is_invalid_or_unbounded_is_refused(schema, words):
     with pytest.raises(InvalidInput, match=words):
         compile_inputs({"schema": schema})
+
+
+def test_a_field_named_id_is_not_taken_for_the_keyword():
+    schema = {"dependentRequired": {"id": ["kind"]}, "example": {"id": 1, "kind": "a"}}
+    with pytest.raises(InvalidInput, match='"kind" is a required'):
+        compile_inputs({"schema": schema})({"id": 1})

@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema
 
 from durable.graph.builder.expressions import Condition, Expression, literal_json, refuse
+from durable.graph.builder.input_models import schema_of
 from durable.graph.builder.nodes import FixedDuration, Node
 from durable.graph.builder.outline import Outline, given
 from durable.payloads import Json
-
-_DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 class Triggers(Outline):
@@ -24,7 +22,7 @@ class Triggers(Outline):
         when: Condition | None = None,
     ) -> Node:
         """Start by a call, whose `input` must fit a model, a JSON Schema or declared inputs."""
-        declared = literal_json(_schema_of(input) if isinstance(input, type) else input)
+        declared = literal_json(schema_of(input) if isinstance(input, type) else input)
         key = "inputs" if isinstance(declared, list) else "schema"
         return self._trigger("manual", given(**{key: declared}), when)
 
@@ -89,22 +87,3 @@ class Triggers(Outline):
             refuse("a graph has one trigger, which comes before its steps.", None, "trigger_count")
         config = {"trigger": kind} | config | given(condition=self._condition(when))
         return self._add("trigger", config, "start")
-
-
-class _AsSent(GenerateJsonSchema):
-    """An input is stored as it is sent: no model fills in its defaults or reads its numbers."""
-
-    def field_is_required(self, field: Any, total: bool) -> bool:
-        schema = field["schema"]
-        has_a_default = schema["type"] == "default" and schema.get("default", ...) is not None
-        return has_a_default or super().field_is_required(field, total)
-
-    def decimal_schema(self, schema: Any) -> dict[str, Any]:
-        number = super().decimal_schema(schema)["anyOf"][0]
-        return {"anyOf": [number, {"type": "string", "pattern": _DECIMAL}]}
-
-
-def _schema_of(model: type[BaseModel]) -> Json:
-    if not issubclass(model, BaseModel):
-        refuse(f"an input is described by a pydantic model, which {model.__name__} is not.")
-    return model.model_json_schema(schema_generator=_AsSent)
