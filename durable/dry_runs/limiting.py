@@ -5,6 +5,7 @@ import ctypes
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import copy_context
 from time import monotonic
 from typing import Any, TypeVar
@@ -68,13 +69,16 @@ def within(seconds: float, walk: Callable[[], Coroutine[Any, Any, T]]) -> T:
     A walk that is well past its time is therefore interrupted, and raises `LimitExceeded`.
     """
     answer: Future[T] = Future()
+    loop = asyncio.new_event_loop()
 
     def run() -> None:
         try:
-            answer.set_result(asyncio.run(walk()))
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                result = runner.run(walk())
         except BaseException as error:
-            if not answer.done():
-                answer.set_exception(error)
+            answer.set_exception(error)
+        else:
+            answer.set_result(result)
 
     thread = threading.Thread(target=copy_context().run, args=[run], name="dry run", daemon=True)
     thread.start()
@@ -83,9 +87,20 @@ def within(seconds: float, walk: Callable[[], Coroutine[Any, Any, T]]) -> T:
             return answer.result()
     finally:
         if not answer.done():
-            ident, error = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Overrun)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, error)
+            _interrupt(thread, loop)
     raise LimitExceeded(
         f"The dry run has outlasted its limit of {seconds:g} s in a single piece of work, such as "
         "a `simulate` hook. Use smaller samples, or raise `timeout`."
     )
+
+
+def _interrupt(thread: threading.Thread, loop: asyncio.AbstractEventLoop) -> None:
+    """End a walk, whether it computes or awaits.
+
+    Only the C API can stop a thread that computes. A trace function would slow every walk, and a
+    process could not be given the app.
+    """
+    ident, error = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Overrun)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, error)
+    with suppress(RuntimeError):  # It has closed meanwhile.
+        loop.call_soon_threadsafe(loop.stop)

@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -51,7 +52,8 @@ def test_children_that_multiply_share_one_limit():
     assert "bytes" in dry_run(flow, timeout=100).stopped
 
 
-async def test_one_step_that_would_never_end_is_interrupted(app):
+@pytest.mark.parametrize("awaits", [False, True])
+async def test_one_step_that_would_never_end_is_interrupted(app, awaits):
     @app.step("t.spin")
     async def spin(ctx):
         pass
@@ -59,7 +61,8 @@ async def test_one_step_that_would_never_end_is_interrupted(app):
     @spin.simulate
     async def for_ever(ctx):
         while True:
-            pass
+            if awaits:
+                await asyncio.Event().wait()
 
     with pytest.raises(LimitExceeded, match="outlasted its limit of 1 s"):
         dry_run(chain(node("a", "t.spin")), app=app, timeout=1)
