@@ -123,10 +123,8 @@ def _read(raw: object) -> Assume:
         raise InvalidInput(f"after must not be negative, but is {after}.")
     if raw.code and (raw.outcome not in (None, "error") or raw.output is not None):
         raise InvalidInput("a step that fails has no outcome and no output.")
-    outcome, error = (
-        payloads.check_id(raw.outcome, "outcome"),
-        payloads.check_id(raw.error, "error"),
-    )
+    outcome = payloads.check_id(raw.outcome, "outcome")
+    error = payloads.check_id(raw.error, "error")
     return Assume(outcome, payloads.to_payload(raw.output, "output"), error, raw.failures, after)
 
 

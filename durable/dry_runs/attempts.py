@@ -127,13 +127,13 @@ def _assumed(scene: Scene, step_type: StepType[..., Any]) -> Done:
 
 
 async def _simulate(scene: Scene, step_type: StepType[..., Any]) -> object:
-    hook, understudy = step_type.on_simulate, copy(step_type)
+    hook, simulated = step_type.on_simulate, copy(step_type)
     assert hook is not None
     hears = hook.takes == 3 or hook.skips_config
     if scene.work.signal and not hears:
         return _assumed(scene, step_type)
-    understudy.handler = understudy.on_resume = hook
-    call = calls.prepare(scene, understudy, scene.player.program, scene.state)
+    simulated.handler = simulated.on_resume = hook
+    call = calls.prepare(scene, simulated, scene.player.program, scene.state)
     assert call is not None
     try:
         result = hook.call(*call.arguments)

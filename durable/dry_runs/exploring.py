@@ -186,20 +186,18 @@ class Explorer:
                 free = name not in self._scenario.cues and (name, run.visit) not in varied
                 if free and run.visit <= _VISITS_TO_VARY:
                     varied.add((name, run.visit))
+                    combines = position > base.position
                     for outcome, target in step.edges.items():
                         edge = EdgeName(name, outcome, prefix + target)
-                        if self._is_worth(edge, position > base.position) and outcome != _way_out(
-                            run
-                        ):
-                            self._budget.spend()
-                            for variant in await self._towards(
-                                edge, player, run, scope, base, position
-                            ):
-                                yield variant
+                        if outcome == _way_out(run) or not self._is_worth(edge, combines):
+                            continue
+                        self._budget.spend()
+                        for turn in await self._towards(edge, player, run, scope, base, position):
+                            yield turn
                 _learn(scope, run)
 
     def _is_worth(self, edge: EdgeName, combines: bool) -> bool:
-        room = len(self._others) < _COMBINATIONS > self._combinations
+        room = max(len(self._others), self._combinations) < _COMBINATIONS
         return edge in self._edges and (edge not in self._taken or (combines and room))
 
     async def _towards(

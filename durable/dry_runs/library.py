@@ -93,9 +93,8 @@ class Library:
         """Return the children that a node waits for, by branch. Only a parallel's have names."""
         node, found = step.node, {}
         waits = node.type == "start_workflow" and node.config.get("wait")
-        for name, spec in (
-            {"": node.config} if waits else children_of(node.type, node.config)
-        ).items():
+        specs = {"": node.config} if waits else children_of(node.type, node.config)
+        for name, spec in specs.items():
             inner = None
             if "graph" in spec:
                 inner = self.inline(sheet, branch_name(node.id, name))

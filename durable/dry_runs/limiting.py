@@ -28,7 +28,7 @@ class Stop(Exception):
 
 
 class Spent(Stop):
-    """Nor can any other walk of this call."""
+    """The budget has run out, so no other walk of this call can go on either."""
 
 
 class Budget:

@@ -33,7 +33,7 @@ RESTARTS = 2
 
 
 class Player:
-    """It runs until it sleeps, and has the trial wake it."""
+    """One instance. It runs until it sleeps, and has the trial wake it."""
 
     def __init__(
         self,
@@ -224,12 +224,8 @@ class Player:
             return
         self._count(input)
         run = self.reader.attempt(now)
-        run.status, run.ended_at, run.outcome, run.output = (
-            StepStatus.COMPLETED,
-            now,
-            "restart",
-            input,
-        )
+        run.status, run.ended_at = StepStatus.COMPLETED, now
+        run.outcome, run.output = "restart", input
         if state.origin.restarts >= RESTARTS:
             raise Stop(f"It restarts once more here. A dry run follows {RESTARTS} restarts.")
         self._earlier_runs += self.reader.runs
@@ -244,17 +240,10 @@ class Player:
     def _begin(self, input: Json, trigger: Json, origin: Origin) -> None:
         self.reader = StepReader(self.program)
         self.state: State = self.reader.state
-        owner, by = self.trial.owner, self.trial.by
+        trial = self.trial
+        about = trial.owner, self.subject, trial.by
         self._started = events.Started(
-            self.trial.now,
-            self.id,
-            input,
-            trigger,
-            events.SEMANTICS,
-            owner,
-            self.subject,
-            by,
-            origin,
+            trial.now, self.id, input, trigger, events.SEMANTICS, *about, origin
         )
         keep = self.reader.interpreter.witness
         assert keep is not None

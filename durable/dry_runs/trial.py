@@ -31,7 +31,7 @@ Job: TypeAlias = Callable[[], Awaitable[None]]
 
 
 class Trial:
-    """An exploration varies it by `choices` of outcomes and `pins` of values."""
+    """One walk. An exploration varies it by `choices` of outcomes and `pins` of values."""
 
     def __init__(
         self,

@@ -42,10 +42,8 @@ async def turns(
                 continue
             opaque = opaque or ENGINE in places
             for place in places:
-                if (
-                    place != ENGINE
-                    and (new := _choose(scenario, place, value, wanted)) is not MISSING
-                ):
+                new = MISSING if place == ENGINE else _choose(scenario, place, value, wanted)
+                if new is not MISSING:
                     pins[place] = new
         opaque = opaque or any(_reads(comparison.value) for comparison, _ in way)
         if pins and pins not in found:

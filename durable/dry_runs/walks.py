@@ -47,7 +47,7 @@ class Walked:
 
 
 async def walk(trial: Trial) -> Walked:
-    """Raises `InvalidInput` if a start would be refused."""
+    """Run a trial as far as it goes. Raises `InvalidInput` if a start would be refused."""
     steady.set(True)
     root = Player(trial, trial.library.root, Position(), await _start(trial), attempt)
     try:

@@ -121,7 +121,7 @@ class DeclaredInput(Part):
                     yield f"must be one of {listed(self.options)}, not {show(item)}."
                     break
         for rule in dict.fromkeys([*self.rules, *_PATTERNS.keys() & {self.type}]):
-            if problem := _break_of(rule, value, numeric=kind is _NUMBER):
+            if problem := _problem_with(rule, value, numeric=kind is _NUMBER):
                 yield problem
 
 
@@ -183,7 +183,7 @@ def _same(value: Json, option: Json) -> bool:
     return bool(value == option) and isinstance(value, bool) == isinstance(option, bool)
 
 
-def _break_of(rule: str, value: Json, *, numeric: bool) -> str | None:
+def _problem_with(rule: str, value: Json, *, numeric: bool) -> str | None:
     if rule in _PATTERNS:
         description, pattern = _PATTERNS[rule]
         matches = isinstance(value, str) and pattern.fullmatch(value)

@@ -63,6 +63,7 @@ def salvage(document: Json, report: Report) -> Salvage:
     for index, raw in enumerate(top.edges):
         _add_edge(graph, index, raw, report)
     if report.findings and not top.edges:
+        # The edges may be under a misspelt key, so their absence proves nothing.
         graph.whole = False
         graph.unsure.update(graph.nodes)
     return graph

@@ -89,5 +89,5 @@ class Preset(Part):
 
     @model_validator(mode="after")
     def _keys_fit_unit(self) -> Self:
-        _ = self._clock, self._day
+        _ = self._clock, self._day  # Each raises if its key does not fit.
         return self

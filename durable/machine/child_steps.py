@@ -35,7 +35,7 @@ class Ended(NamedTuple):
 
 
 def of_map(node: str, config: MapConfig) -> tuple[Fan, list[Brood]]:
-    """Raises `EvaluationError` if the children's inputs are too large together."""
+    """Plan a map's children. Raises `EvaluationError` if their inputs are too large together."""
     items, shared = config.items, config.input or {}
     if size := config.batch:
         items = [items[start : start + size] for start in range(0, len(items), size)]
@@ -52,7 +52,7 @@ def of_map(node: str, config: MapConfig) -> tuple[Fan, list[Brood]]:
 
 
 def of_parallel(node: str, config: ParallelConfig) -> tuple[Fan, list[Brood]]:
-    """The branches' positions are in the order that they are written."""
+    """Plan a child for each branch, in the order that they are written."""
     broods = [
         Brood([branch.input], branch.definition, branch_name(node, name))
         for name, branch in config.branches.items()
@@ -67,7 +67,10 @@ def of_start(config: StartWorkflowConfig) -> tuple[Fan, list[Brood]]:
 
 
 def map_output(fan: Fan, children: Sequence[Ended]) -> Json:
-    """Raises `EvaluationError` if it is too large. Without results, the failed children will do."""
+    """Return a map's output, or raise `EvaluationError` if it is too large.
+
+    If it collects no results, `children` need only hold those that did not complete.
+    """
     errors = []
     for position, _, ending in children:
         if ending.status is not Status.COMPLETED:
@@ -79,7 +82,7 @@ def map_output(fan: Fan, children: Sequence[Ended]) -> Json:
 
 
 def parallel_output(fan: Fan, names: Sequence[str], children: Sequence[Ended]) -> Json:
-    """Raises `EvaluationError` if it is too large. With a winner, only that has a result."""
+    """The same for a parallel. If a branch has won, only that has a result."""
     results: dict[str, Json] = dict.fromkeys(names)
     for position, _, ending in children:
         if fan.decider in (None, position):

@@ -11,13 +11,13 @@ from durable.payloads import Json
 
 @dataclass(slots=True)
 class Earshot:
-    """None among the `names` stands for every name."""
+    """The `names` of the events that a graph may wait for, where None stands for every name."""
 
     names: set[str | None] = field(default_factory=set)
     reaches_back: bool = False
     """A `since` duration may let it hear what was sent before it began."""
     definitions: set[str] = field(default_factory=set)
-    """Those that it waits for. A branch hears from its start, and a retry recalls any of them."""
+    """Those that it runs as children and waits for. They may need events on its behalf."""
     restarts: bool = False
 
     def hear_anything(self) -> None:

@@ -64,6 +64,7 @@ class Work:
     failures: int = 0
     failing_since: datetime | None = None
     losses: int = 0
+    """How often its worker was lost. `kills` counts those while it ran `isolated`."""
     isolated: bool = False
     kills: int = 0
     action: Action | None = None
@@ -129,6 +130,7 @@ class State(Scope):
     stage: Stage = Stage.NEW
     node: str = ""
     unread: str = ""
+    """The fact that it needs while it is READING."""
     config: Json = None
     work: Work | None = None
     abandoned: Work | None = None
@@ -152,6 +154,7 @@ class State(Scope):
     now: datetime = _NEVER
     started_at: datetime = _NEVER
     timed_from: datetime = _NEVER
+    """When `settings.timeout` began to count: at the start, or at the latest retry."""
     deadline: datetime | None = None
 
     @property

@@ -126,7 +126,11 @@ class StepReader:
         if isinstance(event, events.VisitEvent):
             self._acted_on = len(self.runs)
         self.interpreter.apply(event)
-        if state.ending and not _mid(event) and (cut_short := self._open.pop(Phase.RUN, None)):
+        if (
+            state.ending
+            and not _mid_attempt(event)
+            and (cut_short := self._open.pop(Phase.RUN, None))
+        ):
             cut_short.status, cut_short.ended_at = StepStatus.CANCELLED, event.at
 
     def attempt(self, began: datetime) -> StepRun:
@@ -176,5 +180,6 @@ class StepReader:
         )
 
 
-def _mid(event: events.Event) -> bool:
+def _mid_attempt(event: events.Event) -> bool:
+    """Whether it stops the instance during an attempt, whose own report comes next."""
     return isinstance(event, events.CancelRequested | events.TimedOut) and event.mid_attempt

@@ -60,7 +60,8 @@ class Walk:
             node = self.evaluate()
 
     def _halts_at(self, node: str) -> bool:
-        # On another version the way may not lead to that visit, and the fork must not end unborn.
+        # On another version the way may miss that visit. The fork then begins at the end node,
+        # because an instance that had already ended could not be forked.
         visit = self.state.visits.get(node, 0) + 1
         return (node, visit) == self.halt or self.program.steps[node].node.type == "end"
 

@@ -150,6 +150,7 @@ class Survey:
         return bool(bits & self._before[later] or bits & self._unreachable_bits)
 
     def _bit(self, node: str, failing: bool) -> int:
+        """A set of visits is an integer, with two bits for each node: completed, and failed."""
         return 1 << (2 * self._numbers[node] + failing)
 
     @cached_property
@@ -161,7 +162,8 @@ class Survey:
 
     @cached_property
     def _unreachable_bits(self) -> int:
-        return sum(3 * self._bit(node, False) for node in self.links.keys() - self.reachable)
+        stranded = self.links.keys() - self.reachable
+        return sum(self._bit(node, False) | self._bit(node, True) for node in stranded)
 
     @cached_property
     def _before(self) -> dict[str, int]:
