@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Protocol
 from zoneinfo import ZoneInfo
 
 from durable import limits
@@ -16,10 +16,12 @@ from durable.graph.values import compile_value
 from durable.graph.wording import listed, show
 from durable.payloads import Json
 
-_Test: TypeAlias = Callable[[Scope, Meter | None], bool]
-
 _JOINS = ("all", "any", "not")
 _KEYS = ("field", "op", "value", "case")
+
+
+class _Test(Protocol):
+    def __call__(self, scope: Scope, meter: Meter | None = None, /) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,7 @@ def compile_filter(resolved: Json, zone: ZoneInfo) -> Callable[[Scope], bool]:
             raise InvalidInput(problem)
         compare = _compare(comparison, parse_filter_field(comparison.field), lambda _: value, zone)
 
-        def test(scope: Scope, meter: Meter | None) -> bool:
+        def test(scope: Scope, meter: Meter | None = None) -> bool:
             try:
                 return compare(scope, meter)
             except EvaluationError:
@@ -132,8 +134,9 @@ def _parse_comparison(raw: dict[str, Json]) -> Comparison:
 
 def _metered(raw: Json, leaf: Callable[[Comparison, bool], _Test]) -> Callable[[Scope], bool]:
     test = _compile(raw, leaf, negated=False)
-    many = len(list(comparisons(raw))) > FEW
-    return lambda scope: test(scope, Meter(limits.PURE_BYTES) if many else None)
+    if len(list(comparisons(raw))) <= FEW:
+        return test
+    return lambda scope: test(scope, Meter(limits.PURE_BYTES))
 
 
 def _compile(raw: Json, leaf: Callable[[Comparison, bool], _Test], *, negated: bool) -> _Test:
@@ -142,10 +145,10 @@ def _compile(raw: Json, leaf: Callable[[Comparison, bool], _Test], *, negated: b
         return leaf(parsed, negated)
     if parsed.join == "not":
         inner = _compile(parsed.members[0], leaf, negated=not negated)
-        return lambda scope, meter: not inner(scope, meter)
+        return lambda scope, meter=None: not inner(scope, meter)
     tests = [_compile(member, leaf, negated=negated) for member in parsed.members]
     join = all if parsed.join == "all" else any
-    return lambda scope, meter: join(test(scope, meter) for test in tests)
+    return lambda scope, meter=None: join(test(scope, meter) for test in tests)
 
 
 def _compare(comparison: Comparison, path: DataPath, operand: Reader, zone: ZoneInfo) -> _Test:
@@ -153,7 +156,7 @@ def _compare(comparison: Comparison, path: DataPath, operand: Reader, zone: Zone
     holds = OPERATORS[op]
     collation = Collation(zone, comparison.ignore_case)
 
-    def test(scope: Scope, meter: Meter | None) -> bool:
+    def test(scope: Scope, meter: Meter | None = None) -> bool:
         left = read(scope)
         if left is MISSING:
             if op in ORDERING:

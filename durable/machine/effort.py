@@ -43,7 +43,7 @@ class Weight:
                 meter.count(value)
             elif isinstance(value, str):
                 meter.spent += len(value)
-        if not meter.exceeded:
+        if meter.spent <= meter.limit:
             return None
         return Failure(
             FailureCode.STEP_LIMIT_EXCEEDED,
