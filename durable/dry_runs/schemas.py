@@ -1,17 +1,15 @@
 """Single values that fit a JSON Schema."""
 
 import math
-import operator
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from decimal import Decimal
 
 from durable.dry_runs.wants import plain
 from durable.graph.inputs import DeclaredInput, known_input
 from durable.graph.instants import as_moment
 from durable.graph.numbers import as_number
 from durable.graph.paths import MISSING
-from durable.graph.schemas import Known, choices_of, types_of
+from durable.graph.schemas import BOUNDS, Known, bounds_of, choices_of, types_of
 from durable.payloads import Json
 
 _AHEAD = timedelta(days=30)  # Far enough that a reminder some weeks before it is still to come.
@@ -27,12 +25,6 @@ _TEXTS = {
     "ipv6": "2001:db8::1",
 }
 _FORMATS = {"date": "date", "datetime": "date-time", "email": "email", "url": "uri"}
-_BOUNDS = {
-    "minimum": operator.ge,
-    "exclusiveMinimum": operator.gt,
-    "maximum": operator.le,
-    "exclusiveMaximum": operator.lt,
-}
 _KINDS = {type(None): "null", bool: "boolean", str: "string", list: "array", dict: "object"}
 
 
@@ -89,12 +81,8 @@ def fit(known: Known, value: Json) -> Json:
     return next((each for each in fitted if each is not MISSING), MISSING)
 
 
-def _bounds(option: dict[str, Json]) -> list[tuple[str, Decimal]]:
-    return [(key, bound) for key in _BOUNDS if (bound := as_number(option.get(key))) is not None]
-
-
 def _number(option: dict[str, Json]) -> Json:
-    bounds = [plain(bound) for _, bound in _bounds(option)]
+    bounds = [plain(bound) for bound in bounds_of(option).values()]
     near = [math.floor(bound) + step for bound in bounds for step in (0, 1, -1)]
     fitted = (_fit(option, each) for each in [1, *near, sum(bounds) / (len(bounds) or 1)])
     return next((each for each in fitted if each is not MISSING), 1)
@@ -110,7 +98,8 @@ def _fit(option: dict[str, Json], value: Json) -> Json:
         return moment.isoformat()[:10] if option["format"] == "date" else value
     if not types or _KINDS.get(type(value)) in types:
         return value
-    if number is None or not all(_BOUNDS[key](number, bound) for key, bound in _bounds(option)):
+    bounds = bounds_of(option).items()
+    if number is None or not all(BOUNDS[key](number, bound) for key, bound in bounds):
         return MISSING
     if "decimal" in types:
         return str(number)

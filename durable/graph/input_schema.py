@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from durable.errors import InvalidInput
 from durable.graph.numbers import as_number
-from durable.graph.schemas import follow
+from durable.graph.schemas import BOUNDS, bounds_of, follow
 from durable.graph.wording import dotted, listed, show
 from durable.payloads import Json, storable
 
 if TYPE_CHECKING:
-    from jsonschema_rs import ValidationError, Validator
+    from jsonschema_rs import ValidationError
 
 AS_NUMBER = "asNumber"
 """A keyword of our own: the bounds that numeric text, such as a `Decimal`'s, must keep."""
@@ -24,7 +24,6 @@ _HOLDS_SCHEMAS = frozenset({
     "additionalItems", "unevaluatedItems", "additionalProperties", "unevaluatedProperties",
     "propertyNames", "contentSchema",
 })  # fmt: skip
-_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 _BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas", "dependencies"})
 
 
@@ -34,7 +33,13 @@ def compile_schema(schema: Json) -> Callable[[Json], list[str]]:
 
     _bound_expansion(schema)
     try:
-        validator = _validator(schema)
+        validator = jsonschema_rs.validator_for(
+            schema,
+            offline=True,
+            validate_formats=True,
+            pattern_options=jsonschema_rs.RegexOptions(),
+            keywords={AS_NUMBER: _AsNumber},
+        )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = storable(str(error).partition("\n")[0], 300)
         hint = " Patterns cannot use lookaround or backreferences." if "regex" in cause else ""
@@ -52,32 +57,18 @@ def compile_schema(schema: Json) -> Callable[[Json], list[str]]:
     return problems
 
 
-def _validator(schema: Json) -> "Validator":
-    import jsonschema_rs
-
-    return jsonschema_rs.validator_for(
-        schema,
-        offline=True,
-        validate_formats=True,
-        pattern_options=jsonschema_rs.RegexOptions(),
-        keywords={AS_NUMBER: _AsNumber},
-    )
-
-
 class _AsNumber:
     """JSON Schema's own bounds pass over text, so "-5" would meet a minimum of 0."""
 
     def __init__(self, parent_schema: Json, value: Json, schema_path: Json) -> None:
-        if not isinstance(value, dict) or value.keys() - _BOUNDS:
-            raise ValueError(f'"{AS_NUMBER}" is an object of {listed(_BOUNDS)}')
-        self._validator = _validator(value)
+        self._bounds = bounds_of(value) if isinstance(value, dict) else {}
+        if not self._bounds or self._bounds.keys() != value.keys():
+            raise ValueError(f'"{AS_NUMBER}" gives numbers for any of {listed(BOUNDS)}')
 
     def validate(self, instance: Json) -> None:
-        if isinstance(instance, str):
-            if (number := as_number(instance)) is None:
-                raise ValueError(f"{show(instance)} is not a number")
-            for error in self._validator.iter_errors(number):
-                raise ValueError(error.message)
+        for keyword, bound in self._bounds.items() if isinstance(instance, str) else ():
+            if (number := as_number(instance)) is None or not BOUNDS[keyword](number, bound):
+                raise ValueError(f"{show(instance)} does not meet the {keyword} of {bound}")
 
 
 def _cause(error: "ValidationError") -> "ValidationError":

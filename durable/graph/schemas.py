@@ -1,6 +1,9 @@
 """What a JSON Schema says for certain about the data at a path."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from decimal import Context, Decimal
 from functools import cache, lru_cache
 from typing import Any, Literal
 from urllib.parse import unquote
@@ -9,10 +12,21 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import DecimalSchema
 
+from durable.graph.numbers import as_number
 from durable.graph.paths import MISSING, as_index, child
 from durable.payloads import Json
 
 _MOST_ALTERNATIVES = 200
+_EXACT = Context(prec=1_000, traps=[])  # The default would give up on a quotient of 29 digits.
+
+BOUNDS: dict[str, Callable[[Decimal, Decimal], bool]] = {
+    "minimum": operator.ge,
+    "exclusiveMinimum": operator.gt,
+    "maximum": operator.le,
+    "exclusiveMaximum": operator.lt,
+    "multipleOf": lambda number, step: _EXACT.remainder(number, step).is_zero(),
+}
+"""The keywords about numbers, each with whether a number meets its value."""
 
 
 class _KeepingDecimals(GenerateJsonSchema):
@@ -155,6 +169,11 @@ def types_of(option: dict[str, Json]) -> list[str]:
     """List the types that a schema names."""
     types = option.get("type", [])
     return [types] if isinstance(types, str) else list(types)
+
+
+def bounds_of(option: dict[str, Json]) -> dict[str, Decimal]:
+    """Return the `BOUNDS` that a schema sets."""
+    return {key: bound for key in BOUNDS if (bound := as_number(option.get(key))) is not None}
 
 
 def choices_of(option: dict[str, Json]) -> list[Json]:

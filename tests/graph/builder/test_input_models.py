@@ -28,6 +28,7 @@ def started_by(annotation):
         (timedelta, SPANS),
         (Decimal, ["-19.999"]),
         (PRICE, ["0.01", "0.07", "19.90", "1E+3"]),
+        (Annotated[int, Field(multiple_of=5)], [10]),
         (set[int], [{1, 2}]),
     ],
 )
@@ -41,11 +42,11 @@ def test_an_instance_of_the_model_starts_it_and_so_does_a_made_up_input(annotati
 @pytest.mark.parametrize(
     ("annotation", "value", "cause"),
     [
-        (PRICE, "-5", "minimum of 0"),
+        (PRICE, "-5", "exclusiveMinimum of 0"),
         (PRICE, -5, "minimum of 0"),
         (PRICE, "1000.01", "maximum of 1000"),
-        (PRICE, "1e-99999", "multiple of 0.01"),
-        (PRICE | None, "0.001", "multiple of 0.01"),
+        (PRICE, "1e-99999", "multipleOf of 0.01"),
+        (PRICE | None, "0.001", "multipleOf of 0.01"),
         (AwareDatetime, "2030-01-31T09:00:00", "date-time"),
         (datetime, "2030-13-01T09:00:00", "date-time"),
         (time, "25:00:00", "time"),
