@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import datetime
 from time import monotonic
 
 from durable.cli import terminal, timeline
@@ -43,10 +44,14 @@ class _Teller:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._told = 0
+        self._began: datetime | None = None
         self._why: str | None = None
 
     async def tell(self) -> None:
-        for run in (await self._instance.steps())[self._told :]:
+        runs = await self._instance.steps()
+        if runs and runs[0].started_at != self._began:  # A restart begins the steps anew.
+            self._began, self._told = runs[0].started_at, 0
+        for run in runs[self._told :]:
             if run.ended_at is None:
                 break
             parts = [timeline.name(run), terminal.status(run.status), timeline.gist(run)]

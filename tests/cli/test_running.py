@@ -1,3 +1,4 @@
+import asyncio
 import signal
 from pathlib import Path
 
@@ -100,3 +101,21 @@ async def test_a_command_that_loads_an_app_still_stores_through_the_codec(
     ran = await durable("run", echo, "--input", '"card"', "--codec", "sealed:app", *options)
     assert ran.json == "card"
     assert (await db.fetchval("SELECT input FROM instances")).startswith("!backwards:")
+
+
+async def test_progress_goes_on_after_a_restart(spawn, client, write):
+    again = {"field": "input", "op": "equals", "value": "first"}
+    nodes = [
+        START,
+        node("hear", "wait", {"event": "go"}),
+        node("first", "condition", {"when": again}),
+        node("again", "end", {"restart": {"input": "second"}}),
+        node("done", "end"),
+    ]
+    edges = ["start hear", "hear received first", "first true again", "first false done"]
+    process = spawn("run", write("loop.json", graph(nodes, edges)), "--input", '"first"')
+    for _ in ("first", "second"):
+        await asyncio.to_thread(process.read_until, process.stderr, "start completed")
+        (found,) = await client.instances()
+        await client.instance(found.id).signal("go")
+    assert (await asyncio.to_thread(process.finish)).status == 0
