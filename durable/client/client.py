@@ -316,9 +316,12 @@ class Client(Operating):
         key = payloads.check_id(key, "idempotency_key")
         about = check_subject(subject)
         await self._session.ready()
-        starter = self._session.starter
-        (instance_id,) = await starter.start(terms, inputs, key=key, subject=about, conn=conn)
-        self._session.hint(Hint.WORK, conn=conn)
+        starter, rider = self._session.starter, None if conn else self._session.rider(Hint.WORK)
+        (instance_id,) = await starter.start(
+            terms, inputs, key=key, subject=about, conn=conn, rider=rider
+        )
+        if not (rider and rider.arrived):
+            self._session.hint(Hint.WORK, conn=conn)
         return Instance(self._session, instance_id)
 
     async def _emit(self, checked: list[events.Outgoing], conn: "Connection | None") -> int:

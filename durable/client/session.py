@@ -41,6 +41,7 @@ class Session:
         self.results = Results(self.db)
         self.inline: Hosted[Inline] | None = None
         self._hints = HintSender(self.db)
+        self.rider = self._hints.rider
 
     def on_this_loop(self) -> Database:
         """Return the database. Connections die with their event loop, so a new one starts anew."""

@@ -9,6 +9,7 @@ from durable.errors import DatabaseUnavailable
 from durable.runtime import outages
 from durable.runtime.batching import Batcher
 from durable.runtime.clock import DatabaseClock
+from durable.runtime.service import MOMENT_SECONDS
 from durable.store import commits, queue
 from durable.store.commits import Commit
 from durable.store.database import Database
@@ -16,6 +17,7 @@ from durable.store.database import Database
 # Two batches in flight let the process prepare one while PostgreSQL writes the other.
 _LANES = 2
 _BATCH = 64
+_PATIENCE = 1 / 16  # The share of its own time that a step will wait for company.
 
 
 class Refused:
@@ -32,17 +34,17 @@ class Committer:
         self._commits = Batcher(self._write, lanes=_LANES, most=_BATCH)
         self._holds = Batcher(self._read_holds)
 
-    async def commit(self, commit: Commit) -> int | Refused | None:
+    async def commit(self, commit: Commit, worked: float) -> int | Refused | None:
         """Return the mail counter once the commit is durable, or None if the instance is not ours.
 
         The fence makes it safe to send a commit again, so an outage or a lost reply only delays
-        this, and no handler runs twice for it.
+        this, and no handler runs twice for it. `worked` is the seconds since the last commit.
         """
         size = len(commit.events or "") + len(commit.snapshot or "")
-        pauses = None
+        pauses, patience = None, min(worked * _PATIENCE, MOMENT_SECONDS)
         while True:
             try:
-                if (mail := await self._commits.submit(commit, size)) is not None:
+                if (mail := await self._commits.submit(commit, size, patience)) is not None:
                     return mail
                 hold = await self._holds.submit(commit.id)
             except DatabaseUnavailable as error:

@@ -30,6 +30,7 @@ from durable.runtime.programs import Programs
 from durable.runtime.rationing import Ration, claim_within_limits
 from durable.runtime.run import Run, open_run
 from durable.runtime.service import Service
+from durable.runtime.standby import Standby
 from durable.runtime.starting import Starter
 from durable.runtime.telemetry.service import Telemetry
 from durable.steps.app import App
@@ -38,7 +39,7 @@ from durable.steps.step_types import DEFAULT_TIMEOUT
 from durable.steps.subjects import subject_lane
 from durable.store import claims, hints, instances, leases, outbox, queue, schema
 from durable.store.database import FIXED_PLANS, Connection, Database
-from durable.store.hints import Hint, HintSender
+from durable.store.hints import Hint, HintSender, Rider
 from durable.store.location import Location
 from durable.store.markers import OnceConnection
 
@@ -67,14 +68,18 @@ class Engine:
         *,
         queues: Collection[str] | None = None,
         lease: float = DEFAULT_LEASE,
-        threads: int = 200,
+        slots: int = 200,
         once_connections: int = DEFAULT_ONCE_CONNECTIONS,
         lingers: bool = False,
         claims_work: bool = False,
+        stands_by: bool = False,
         clock: DatabaseClock | None = None,
         fires_timers: bool = False,
     ) -> None:
-        """With `lingers`, an instance that waits is kept here instead of being let go."""
+        """With `lingers`, an instance that waits is kept here instead of being let go.
+
+        With `stands_by`, that is so just before its timer, which takes a clock that runs.
+        """
         self.id = str(uuid4())
         self.app = app
         self.client = client
@@ -110,6 +115,7 @@ class Engine:
             codec=codec,
             size=once_connections,
             settings="",
+            label=label,
             connection_class=OnceConnection,
         )
         self.clock = clock or DatabaseClock()
@@ -120,7 +126,7 @@ class Engine:
         self.lookout = Lookout(self.db, self.clock)
         self.telemetry = Telemetry(self)
         self.gate = Gate()
-        self.threads = anyio.CapacityLimiter(threads)
+        self.threads = anyio.CapacityLimiter(slots)
 
         self._services: dict[Hint, Service] = {}
         self._hints = HintSender(self.db)
@@ -135,14 +141,15 @@ class Engine:
         self.heartbeat = Heartbeat(location, self._registration, self._blocker)
         self._context = contextvars.Context()
         self._tasks: dict[tuple[str, int], asyncio.Task[None]] = {}
+        self.standby = Standby(slots, self._tasks, self._slot_freed) if stands_by else None
         self._runs: set[Run] = set()
         self._left_behind: set[asyncio.Task[Any]] = set()
         self._strays: dict[tuple[str, int], float] = {}
 
     @property
     def load(self) -> int:
-        """How many instances are running here."""
-        return len(self._tasks)
+        """How many slots are taken."""
+        return len(self._tasks) - (self.standby.unslotted if self.standby else 0)
 
     @asynccontextmanager
     async def running(
@@ -227,6 +234,10 @@ class Engine:
         self._hints.send(hint, instance_id)
         self._heard(hint)
 
+    def rider(self, hint: Hint, instance_id: str) -> Rider | None:
+        """Return a hint for a commit to carry, if this process is idle enough for that to pay."""
+        return self._hints.rider(hint, instance_id) if len(self._tasks) == 1 else None
+
     def leave_behind(self, task: asyncio.Task[Any]) -> None:
         """Cancel a handler whose attempt is over, without waiting for it to comply."""
         task.cancel()
@@ -265,9 +276,14 @@ class Engine:
         finally:
             self._runs.discard(run)
             del self._tasks[claim.id, claim.epoch]
-            self.on_slot_freed()
+            self._slot_freed()
             if run and run.observer:
                 run.observer.close()
+
+    def _slot_freed(self) -> None:
+        if self.standby:
+            self.standby.fill_slots()
+        self.on_slot_freed()
 
     async def _keep_up(self) -> float:
         """Square what runs here with what the database says, and take back dead workers' work."""

@@ -95,7 +95,6 @@ class LiveHost:
                 scope,
                 name,
                 effect,
-                worker_id=engine.id,
                 patience=self._expires - monotonic() + 1,
             )
         )
@@ -116,6 +115,6 @@ class LiveHost:
 
     def _fence(self) -> markers.Fence:
         fence = markers.Fence(self._run.id, self._run.epoch, self._seq)
-        if self.closed:
+        if self.closed or not self._run.held:
             raise fence.lost()
         return fence

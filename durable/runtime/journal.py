@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from durable.machine import events
 from durable.machine.interpreter import Interpreter
 from durable.machine.state import Stage, State, encode_state
-from durable.runtime import listeners, placing
+from durable.runtime import listeners, placing, standby
 from durable.runtime.service import POLL_SECONDS
 from durable.store.claims import Claim
 from durable.store.commits import Commit, Move
@@ -38,11 +38,18 @@ class Journal:
         self._waits: list[WaitRow] | None = [] if claim.seq == 1 else None
         """None if the stored ones are not known."""
         self._under_quota = claim.step_type in engine.limited
+        self._input_bytes = stored.input_bytes
         self._snapshot_bytes = stored.snapshot_bytes
         self._tail_bytes = stored.tail_bytes
         self._tail_events = len(stored.events)
         self._in_fan = stored.fan_id is not None
         self._has_slot = stored.has_slot
+
+    @property
+    def lead(self) -> timedelta | None:
+        """How long before a timer the instance is to be on standby, if it is to be at all."""
+        size = self._input_bytes + self._snapshot_bytes + self._tail_bytes
+        return standby.LEAD if self._engine.standby and size < standby.MOST_BYTES else None
 
     def add(self, event: events.Event, state: State) -> None:
         """Take an event that is about to be applied to the state."""
@@ -69,7 +76,7 @@ class Journal:
         waits = []
         if state.stage is not Stage.ATTEMPTING or state.deadline:
             commit.waiting = state.waiting
-            waits = [] if ends else placing.wait_rows(state, engine.clock.now())
+            waits = [] if ends else placing.wait_rows(state, engine.clock.now(), self.lead)
         if waits != self._waits:
             commit.waits = waits
         if move is not Move.KEEP:
@@ -77,6 +84,7 @@ class Journal:
             commit.step_type = self._lane(interpreter, move)
             if ends:
                 commit.ending, commit.undoable = state.ending, state.undoable
+                commit.rider = engine.rider(Hint.ENDED, self._id)
         elif self._under_quota and not keeps_permit:
             commit.step_type = ""
         # Waiting until the tail outweighs the last snapshot keeps the cost of both linear.
@@ -119,7 +127,8 @@ class Journal:
             self._under_quota = False
             engine.hint(Hint.QUOTAS)
         if commit.move is Move.END:
-            engine.hint(Hint.ENDED, self._id)
+            if not (commit.rider and commit.rider.arrived):
+                engine.hint(Hint.ENDED, self._id)
             if self._in_fan:
                 engine.hint(Hint.FANS)
             if self._has_slot:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from durable.machine import waking
 from durable.machine.interpreter import Interpreter
-from durable.machine.records import Parking, Subject
+from durable.machine.records import Parking, SignalKind, Subject
 from durable.machine.state import Stage, State
 from durable.steps.builtin import BUILT_IN
 from durable.steps.subjects import subject_lane
@@ -35,11 +35,20 @@ def attempting_effects(interpreter: Interpreter) -> bool:
     return attempting and (not built_in or built_in.options.effects)
 
 
-def wait_rows(state: State, now: datetime) -> list[WaitRow]:
-    """List what the instance should be woken for."""
+def bare_timer(state: State) -> datetime | None:
+    """Return when the wait ends, if no event or condition could end it sooner."""
+    parking = state.work.parking if state.work and state.stage is Stage.PARKED else None
+    return parking.until if parking and not (parking.looks_after_commit or state.paused) else None
+
+
+def wait_rows(state: State, now: datetime, lead: timedelta | None = None) -> list[WaitRow]:
+    """List what the instance should be woken for: for a bare timer, `lead` before it is due."""
     if state.paused or state.stage is Stage.ENDED:
         return []
     rows = [alarm_row(alarm) for alarm in waking.alarms(state)]
+    if lead and (due_at := bare_timer(state)) and due_at > now:
+        early = WaitRow(SignalKind.TIMER, due_at - lead)
+        rows = [early if row.kind is SignalKind.TIMER else row for row in rows]
     if state.stage is Stage.PARKED and state.work and (parking := state.work.parking):
         for listener in parking.listeners:
             rows += [listener_row(listener), *ancestor_rows(listener, state.origin.ancestors)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from datetime import datetime
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -79,7 +80,8 @@ class Run:
         self._owner_paused = False
         self._permit = claim.step_type if claim.step_type in engine.limited else None
         """The limited step type that this claim allows one attempt of."""
-        self._slice_ends = monotonic() + _SLICE_SECONDS
+        self._working_since = monotonic()
+        self._slice_ends = self._working_since + _SLICE_SECONDS
 
     async def advance(self) -> None:
         """Run until the instance is no longer ours."""
@@ -239,14 +241,21 @@ class Run:
             if self.observer and oldest:
                 self.observer.sender = oldest.trace
             self.record(event)
-        elif not engine.lingers or self._should_go():
+        elif not (engine.lingers or self._is_nearly_due(now)) or self._should_go():
             await self._commit(Move.SLEEP)
         elif self._journal.events:
             await self._commit(Move.KEEP)
+        elif engine.standby:
+            if not await engine.standby.wait((sleep.alarms[0].due_at - now).total_seconds()):
+                await self._commit(Move.REQUEUE)
         else:
             await asyncio.sleep(
                 min(parking.poll, 1) if parking and parking.poll else _LINGER_SECONDS
             )
+
+    def _is_nearly_due(self, now: datetime) -> bool:
+        due_at, lead = placing.bare_timer(self.state), self._journal.lead
+        return bool(due_at and lead and due_at - now <= lead)
 
     async def _restart(self, input: payloads.Json) -> None:
         if self._journal.events:
@@ -281,7 +290,8 @@ class Run:
     async def _commit(self, move: Move) -> None:
         journal, engine = self._journal, self.engine
         commit = journal.draft(self._interpreter, self.seq, move, keeps_permit=bool(self._permit))
-        answer = await engine.committer.commit(commit)
+        answer = await engine.committer.commit(commit, monotonic() - self._working_since)
+        self._working_since = monotonic()
         if answer is None:
             self.held = False
             log.info("The instance was taken over or terminated.", extra=self.log_fields())

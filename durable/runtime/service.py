@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
+from time import monotonic
 from typing import NoReturn
 
 from durable.runtime.outages import persist
@@ -11,6 +13,8 @@ log = logging.getLogger("durable.worker")
 
 POLL_SECONDS = 0.5
 """How long work can lie unseen when the hint for it is lost, or was never sent."""
+MOMENT_SECONDS = 0.01
+"""The longest that work is held back so that more can be done in one statement."""
 LOCKED_SECONDS = 0.005
 """The rest after a pass that had to skip a locked row. Locks are held only this briefly."""
 
@@ -22,30 +26,44 @@ class Service:
         self._name = name
         self.one_pass = one_pass
         self._woken = asyncio.Event()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf
 
-    def wake(self) -> None:
-        """Have the next pass begin now, or straight after the one in progress."""
-        self._woken.set()
+    def wake(self, within: float = 0) -> None:
+        """Have the next pass begin within so many seconds, or after the one in progress."""
+        if within <= 0:
+            self._woken.set()
+        elif (at := monotonic() + within) < self._alarm_at:
+            self._disarm()
+            self._alarm = asyncio.get_running_loop().call_later(within, self._woken.set)
+            self._alarm_at = at
 
     async def run(self, pause_after: Callable[[float], float] = lambda _: 0) -> NoReturn:
         """Loop until cancelled. Each pass returns the seconds to rest.
 
         `pause_after` is given a pass's seconds, and returns a rest that no waking cuts short.
         """
-        loop = asyncio.get_running_loop()
-        while True:
-            self._woken.clear()
-            began = loop.time()
-            try:
-                rest = await persist(self.one_pass)
-            except Exception:
-                log.exception("The %s service failed. It will try again.", self._name)
-                await asyncio.sleep(1)
-                continue
-            alarm = loop.call_later(rest, self._woken.set)
-            try:
-                if rest > 0 and (pause := pause_after(loop.time() - began)):
+        try:
+            while True:
+                self._woken.clear()
+                self._disarm()
+                began = monotonic()
+                try:
+                    rest = await persist(self.one_pass)
+                except Exception:
+                    log.exception("The %s service failed. It will try again.", self._name)
+                    await asyncio.sleep(1)
+                    continue
+                self.wake(within=rest)
+                if rest <= 0:
+                    await asyncio.sleep(0)
+                elif rest > MOMENT_SECONDS and (pause := pause_after(monotonic() - began)):
                     await asyncio.sleep(pause)
                 await self._woken.wait()
-            finally:
-                alarm.cancel()
+        finally:
+            self._disarm()
+
+    def _disarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm, self._alarm_at = None, math.inf

@@ -38,7 +38,7 @@ from durable.steps.subjects import Record
 from durable.store import definitions, queue, starts
 from durable.store.database import Connection, Database
 from durable.store.drivers import Joined
-from durable.store.hints import Hint
+from durable.store.hints import Hint, Rider
 from durable.store.starts import Start, Terms
 
 
@@ -63,12 +63,13 @@ class Starter:
         key: str | None = None,
         subject: Subject | None = None,
         conn: "Connection | None" = None,
+        rider: Rider | None = None,
     ) -> list[str]:
         """Start an instance for each input, all or none. A `key` goes with a single input."""
         try:
             if subject:
                 terms = await self.with_subject_owner(terms, subject, conn)
-            if ids := await self._insert(terms, inputs, key, subject, conn):
+            if ids := await self._insert(terms, inputs, key, subject, conn, rider):
                 return ids
         except (InvalidInput, UnknownDefinition, UnknownSubject):
             # A repeat gets its instance even if the definition or the subject has since changed.
@@ -149,6 +150,7 @@ class Starter:
         key: str | None,
         subject: Subject | None,
         conn: "Connection | None",
+        rider: Rider | None,
     ) -> list[str]:
         """Return the new ids, or none if the key has been used."""
         texts = [payloads.encode(input) for input in inputs]
@@ -167,7 +169,8 @@ class Starter:
                 continue
             for row, (trigger, slot) in zip(rows, admitted, strict=True):
                 row.trigger, row.slot = trigger, slot
-            if len(await starts.insert(self._db, terms, version.id, rows, conn)) == len(rows):
+            created = await starts.insert(self._db, terms, version.id, rows, conn, rider)
+            if len(created) == len(rows):
                 if terms.due_at or version.program.concurrency:
                     self._hint(Hint.ADMISSIONS)
                 for span in spans:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from functools import cache
 
 from durable import payloads
 from durable.machine.records import Ending
+from durable.store import hints
 from durable.store.database import Connection, Database
+from durable.store.hints import Rider
 from durable.store.outbox import Notice
 from durable.store.waits import WaitRow
 
@@ -15,21 +18,18 @@ from durable.store.waits import WaitRow
 _COMMIT = """
 WITH fenced AS MATERIALIZED (
     SELECT b.*, q.owner, q.mail AS current_mail
-    FROM unnest(
-        $1::uuid[], $2::bigint[], $3::integer[], $4::integer[], $5::text[], $6::text[],
-        $7::boolean[], $8::text[], $9::integer[], $10::text[], $11::text[], $12::bigint[],
-        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[], $18::boolean[],
-        $19::integer[]
-    ) WITH ORDINALITY AS b (
-        id, epoch, seq, new_seq, events, node, waiting, move, mail, step_type, waits, consumed,
-        snapshot, status, failure_code, ending, notices, undoable, ending_bytes, position)
+    FROM unnest({arrays}) WITH ORDINALITY AS b ({names}, position)
     CROSS JOIN LATERAL (
         SELECT owner, mail FROM durable.queue
         WHERE instance_id = b.id AND epoch = b.epoch AND seq = b.seq
           AND mail = coalesce(b.mail, mail)
         FOR UPDATE SKIP LOCKED
     ) q
-), appended AS (
+), {parts}
+SELECT durable.now(), array_agg(position), array_agg(current_mail), {rider} FROM fenced
+"""
+_APPEND = """
+appended AS (
     INSERT INTO durable.history (instance_id, seq, events)
     SELECT id, seq, events FROM fenced WHERE events IS NOT NULL
 ), moved AS (
@@ -42,7 +42,9 @@ WITH fenced AS MATERIALIZED (
         epoch = CASE WHEN f.move IS NULL THEN q.epoch ELSE nextval('durable.epochs') END,
         ready_at = CASE WHEN f.move = 'requeue' AND NOT q.gated THEN durable.now() END
     FROM fenced f WHERE f.move IS DISTINCT FROM 'end' AND q.instance_id = ANY(ARRAY[f.id])
-), dequeued AS (
+)"""
+_END = """
+dequeued AS (
     DELETE FROM durable.queue
     WHERE instance_id = ANY(ARRAY(SELECT id FROM fenced WHERE move = 'end'))
 ), ended AS (
@@ -59,12 +61,9 @@ WITH fenced AS MATERIALIZED (
 ), vacated AS (
     INSERT INTO durable.admissions (instance_id, due_at, leaving, slot)
     SELECT id, durable.now(), true, slot FROM ended WHERE slot IS NOT NULL
-), notices AS (
-    INSERT INTO durable.outbox (instance_id, topic, payload)
-    SELECT f.id, n.*
-    FROM fenced f, json_to_recordset(f.notices::json) AS n (topic text, payload text)
-    WHERE f.notices IS NOT NULL
-), old_waits AS (
+)"""
+_WAIT = """
+old_waits AS (
     DELETE FROM durable.waits
     WHERE instance_id = ANY(ARRAY(SELECT id FROM fenced WHERE waits IS NOT NULL))
 ), new_waits AS (
@@ -80,13 +79,18 @@ WITH fenced AS MATERIALIZED (
     UPDATE durable.events e SET spent = true FROM fenced f
     WHERE f.consumed IS NOT NULL AND e.id = ANY(ARRAY[f.consumed])
       AND e.instance_id::text = f.id::text
+)"""
+_ATTACH = """
+notices AS (
+    INSERT INTO durable.outbox (instance_id, topic, payload)
+    SELECT f.id, n.*
+    FROM fenced f, json_to_recordset(f.notices::json) AS n (topic text, payload text)
+    WHERE f.notices IS NOT NULL
 ), snapshot AS (
     INSERT INTO durable.snapshots (instance_id, seq, state)
     SELECT id, new_seq, snapshot FROM fenced WHERE snapshot IS NOT NULL
     ON CONFLICT (instance_id) DO UPDATE SET seq = excluded.seq, state = excluded.state
-)
-SELECT durable.now(), array_agg(position), array_agg(current_mail) FROM fenced
-"""
+)"""
 
 
 class Move(StrEnum):
@@ -120,6 +124,7 @@ class Commit:
     ending: Ending | None = None
     undoable: bool = False
     notices: Sequence[Notice] = ()
+    rider: Rider | None = None
 
     def is_plain(self) -> bool:
         """Say whether it only appends events, as a step's commit usually does."""
@@ -143,37 +148,77 @@ async def commit(
     plain = [c.is_plain() for c in commits]
     order = sorted(range(len(commits)), key=plain.__getitem__)
     batch = [commits[index] for index in order]
-    rich = batch[: plain.count(False)]
-    endings, seal_all = [c.ending for c in rich], db.sealer.seal_all
-    encoded = [payloads.encode(e) if e else None for e in endings]
-    ((now, positions, mails),) = await db.fetch(
-        _COMMIT,
-        [c.id for c in batch],
-        [c.epoch for c in batch],
-        [c.seq for c in batch],
-        [c.new_seq for c in batch],
-        seal_all([c.events for c in batch]),
-        [c.node for c in batch],
-        [c.waiting for c in rich],
-        [None if c.move is Move.KEEP else c.move for c in rich],
-        [c.mail for c in rich],
-        [c.step_type for c in rich],
-        [None if c.waits is None else payloads.encode(c.waits) for c in rich],
-        [c.consumed for c in rich],
-        seal_all([c.snapshot for c in rich]),
-        [e and e.status for e in endings],
-        [e and e.failure and e.failure.code for e in endings],
-        seal_all(encoded),
-        [_encode_notices(db, c.notices) if c.notices else None for c in rich],
-        [c.undoable for c in rich],
-        [text and len(text) for text in encoded],
-        conn=conn,
+    parts, columns = _compose(db, batch, batch[: plain.count(False)])
+    statement = _statement(_COMMIT, tuple(parts), tuple(columns))
+    rider = batch[0].rider
+    ((now, positions, mails, carried),) = await db.fetch(
+        statement, *columns.values(), *hints.arguments(rider), conn=conn
     )
+    if rider:
+        rider.arrived = carried
     counters: list[int | None] = [None] * len(commits)
     if positions:
         for position, mail in zip(positions, mails, strict=True):
             counters[order[position - 1]] = mail
     return now, counters
+
+
+def _compose(
+    db: Database, batch: Sequence[Commit], rich: Sequence[Commit]
+) -> tuple[list[str], dict[str, Sequence[object]]]:
+    """Return the parts of the statement that a batch needs, and their columns by name and type.
+
+    PostgreSQL sets up every part that it is sent, which for a small batch is most of the cost.
+    """
+    parts, seal_all = [_APPEND], db.sealer.seal_all
+    columns: dict[str, Sequence[object]] = {
+        "id uuid": [c.id for c in batch],
+        "epoch bigint": [c.epoch for c in batch],
+        "seq integer": [c.seq for c in batch],
+        "new_seq integer": [c.new_seq for c in batch],
+        "events text": seal_all([c.events for c in batch]),
+        "node text": [c.node for c in batch],
+        "waiting boolean": [c.waiting for c in rich],
+        "move text": [None if c.move is Move.KEEP else c.move for c in rich],
+        "mail integer": [c.mail for c in rich],
+        "step_type text": [c.step_type for c in rich],
+    }
+    if any(c.move is Move.END for c in rich):
+        endings = [c.ending for c in rich]
+        encoded = [payloads.encode(e) if e else None for e in endings]
+        parts.append(_END)
+        columns |= {
+            "status text": [e and e.status for e in endings],
+            "failure_code text": [e and e.failure and e.failure.code for e in endings],
+            "ending text": seal_all(encoded),
+            "ending_bytes integer": [text and len(text) for text in encoded],
+            "undoable boolean": [c.undoable for c in rich],
+        }
+    if any(c.waits is not None or c.consumed for c in rich):
+        parts.append(_WAIT)
+        columns |= {
+            "waits text": [None if c.waits is None else payloads.encode(c.waits) for c in rich],
+            "consumed bigint": [c.consumed for c in rich],
+        }
+    if any(c.snapshot or c.notices for c in rich):
+        parts.append(_ATTACH)
+        columns |= {
+            "snapshot text": seal_all([c.snapshot for c in rich]),
+            "notices text": [_encode_notices(db, c.notices) if c.notices else None for c in rich],
+        }
+    return parts, columns
+
+
+@cache
+def _statement(frame: str, parts: tuple[str, ...], columns: tuple[str, ...]) -> str:
+    names, types = zip(*map(str.split, columns), strict=True)
+    arrays = (f"${number}::{type}[]" for number, type in enumerate(types, 1))
+    return frame.format(
+        arrays=", ".join(arrays),
+        names=", ".join(names),
+        parts=",".join(parts),
+        rider=hints.carrying(len(columns) + 1),
+    )
 
 
 def _encode_notices(db: Database, notices: Sequence[Notice]) -> str:

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import anyio.to_thread
 import asyncpg
@@ -13,11 +13,8 @@ from durable.errors import ConfigurationError, DatabaseUnavailable, SchemaMismat
 from durable.store import drivers
 from durable.store.codec import Codec, Sealer
 from durable.store.location import LOCAL, Location
+from durable.store.pool import DRIVER_ERRORS, AsyncpgConnection, Pool, Pooled, is_closed
 
-if TYPE_CHECKING:
-    from asyncpg.pool import PoolConnectionProxy
-
-AsyncpgConnection: TypeAlias = "asyncpg.Connection[Any] | PoolConnectionProxy[Any]"
 Connection: TypeAlias = "AsyncpgConnection | drivers.OtherConnection"
 """Whatever `conn=` takes. A statement that a caller may lend one to has only text parameters."""
 Row: TypeAlias = asyncpg.Record
@@ -39,12 +36,6 @@ _CONNECTION_FAILURES = (
     asyncpg.OperatorInterventionError,
     asyncpg.ReadOnlySQLTransactionError,  # A primary that has become a standby.
     asyncpg.TargetServerAttributeNotMatched,
-)
-_DRIVER_ERRORS = (
-    OSError,
-    asyncpg.PostgresError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
 )
 
 
@@ -70,7 +61,7 @@ class Database:
         self._timeout = timeout
         self._label = label
         self._connection_class = connection_class
-        self._pool: asyncpg.Pool[Any] | None = None
+        self._pool: Pool | None = None
         self._local_url: str | None = None
         self._behind_pooler = False
 
@@ -83,39 +74,48 @@ class Database:
     ) -> list[Row]:
         """Run one statement, on `conn` if there is one."""
         if conn is None:
-            async with self.connection() as pooled:
-                return await self.fetch(statement, *args, conn=pooled)
+            return await self._fetch_pooled(self.sql(statement), args)
         if not isinstance(conn, asyncpg.Connection):
             return await drivers.fetch(conn, self.sql(statement), args)
         with self.explaining(conn):
             return await conn.fetch(self.sql(statement), *args)
 
+    async def _fetch_pooled(self, statement: str, args: tuple[object, ...]) -> list[Row]:
+        pool = self._pool or self._open_pool()
+        conn = await pool.take()
+        try:
+            rows = await conn.fetch(statement, *args)
+        except BaseException:
+            async with self._releasing(pool, conn):
+                with self.explaining(conn):
+                    raise
+        pool.keep(conn)
+        return rows
+
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[AsyncpgConnection]:
         """Borrow a connection."""
-        if self._pool is None:
-            # With no minimum size this never suspends, so two callers cannot both get here.
-            self._pool = await asyncpg.create_pool(
-                min_size=0, max_size=self._size, connect=self._connect_for_pool, reset=_no_reset
-            )
-        pool = self._pool
-        conn = await pool.acquire()
-        try:
+        pool = self._pool or self._open_pool()
+        async with self._releasing(pool, conn := await pool.take()):
             yield conn
+
+    @asynccontextmanager
+    async def _releasing(self, pool: Pool, conn: Pooled) -> AsyncIterator[None]:
+        try:
+            yield
         except (DatabaseUnavailable, asyncio.CancelledError):
             # Its state is unknown, and asking a server that may be unreachable could hang.
             # Dropping it also rolls back whatever it had begun.
             if not is_closed(conn):
                 conn.terminate()
             raise
-        except _DRIVER_ERRORS as error:
+        except DRIVER_ERRORS as error:
             # A host's loader or callback has met this on the connection that it was lent.
             if is_closed(conn):
                 raise self._lost(error) from error
             raise
         finally:
-            with suppress(*_DRIVER_ERRORS):  # Its rollback failed, so the pool has dropped it.
-                await pool.release(conn)
+            await pool.release(conn)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncpgConnection]:
@@ -151,11 +151,7 @@ class Database:
         """Close every pooled connection, in use or not."""
         if self._pool is not None:
             pool, self._pool = self._pool, None
-            try:
-                with anyio.move_on_after(1):
-                    await pool.close()
-            finally:
-                pool.terminate()
+            await pool.close()
 
     @contextmanager
     def explaining(self, conn: AsyncpgConnection) -> Iterator[None]:
@@ -189,8 +185,9 @@ class Database:
         error.database = str(self.location)
         return error
 
-    async def _connect_for_pool(self, *_: object, **__: object) -> "asyncpg.Connection[Any]":
-        return await self.connect()
+    def _open_pool(self) -> Pool:
+        self._pool = Pool(self._size, self.connect)
+        return self._pool
 
     async def _open(self) -> "asyncpg.Connection[Any]":
         url = self.location.url
@@ -219,14 +216,6 @@ class Database:
             ) from error
 
 
-def is_closed(conn: AsyncpgConnection) -> bool:
-    """Say whether a connection is gone. A pooled one that closes refuses even this question."""
-    try:
-        return conn.is_closed()
-    except asyncpg.InterfaceError:
-        return True
-
-
 def has_committed(conn: "Connection | None") -> bool:
     """Say whether what ran on a connection is certain to be visible to others."""
     return conn is None or (isinstance(conn, asyncpg.Connection) and not conn.is_in_transaction())
@@ -245,7 +234,3 @@ def _start_local() -> str:
     from durable.store.local import LocalDatabase
 
     return LocalDatabase().start()
-
-
-async def _no_reset(conn: object) -> None:
-    """Spare a round trip on each release: the library leaves no session state behind."""

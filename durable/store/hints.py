@@ -1,14 +1,17 @@
 """Hints between processes, over NOTIFY. They only save time: polling is the guarantee.
 
 NOTIFY holds a cluster-wide lock through its commit, so hints are gathered and sent on their own,
-after the work that they announce.
+after the work that they announce. Only an idle process has the work itself carry one, as a rider.
 """
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import StrEnum
+from time import monotonic
 from typing import NoReturn
 
 import anyio
@@ -20,7 +23,8 @@ from durable.store.database import Database
 log = logging.getLogger("durable")
 
 _NOTIFY = "SELECT pg_notify(channel, hint) FROM unnest($1::text[], $2::text[]) AS h (channel, hint)"
-_GAP_SECONDS = 0.002
+# The rest after a statement grows with the hints that went in it, so they thin out under load.
+_REST_PER_HINT, _LONGEST_REST = 0.001, 0.01
 _MOST_IDS = 200  # A payload holds 8,000 bytes. A hint with no ids means "look at all of them".
 _PING_SECONDS = 10
 _REFUSED_SECONDS = 300
@@ -49,16 +53,53 @@ def _channel(db: Database, hint: Hint) -> str:
     return f"{db.location.schema[:55]} {'ended' if hint is Hint.ENDED else 'work'}"
 
 
+@dataclass(slots=True)
+class Rider:
+    """A hint that goes with the statement that it announces, which saves a round trip."""
+
+    channel: str
+    text: str
+    arrived: bool = False
+    """If the statement has not set this, the hint is still to be sent."""
+
+
+def carrying(first: int) -> str:
+    """Return SQL that sends the rider in two parameters from number `first`, and is true if it did.
+
+    It gives way to any other rider, so that writes never queue for NOTIFY's lock behind each other.
+    """
+    return f"""
+    CASE WHEN ${first}::text IS NULL THEN false
+         WHEN pg_try_advisory_xact_lock(hashtextextended('durable rider', 0))
+         THEN pg_notify(${first}::text, ${first + 1}::text) IS NOT NULL ELSE false END
+    """
+
+
+def arguments(rider: Rider | None) -> tuple[str | None, str | None]:
+    """Return the parameters of `carrying`."""
+    return (rider.channel, rider.text) if rider else (None, None)
+
+
 class HintSender:
     """Sends a hint at once when idle, and gathers those that follow."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
         self._pending: dict[Hint, list[str]] = {}
+        self._count = 0
+        self._asked_at = -math.inf
         self._task: asyncio.Task[None] | None = None
+
+    def rider(self, hint: Hint, instance_id: str | None = None) -> Rider | None:
+        """Return a hint for a statement to carry, unless hints are going out thick and fast."""
+        last, self._asked_at = self._asked_at, monotonic()
+        if self._task or self._asked_at - last < _REST_PER_HINT:
+            return None
+        return Rider(_channel(self._db, hint), f"{hint} {instance_id}" if instance_id else hint)
 
     def send(self, hint: Hint, instance_id: str | None = None) -> None:
         """Queue a hint, without waiting for it to go."""
+        self._count += 1
         ids = self._pending.setdefault(hint, [])
         if instance_id:
             ids.append(instance_id)
@@ -75,6 +116,7 @@ class HintSender:
         try:
             while self._pending:
                 pending, self._pending = self._pending, {}
+                rest, self._count = min(self._count * _REST_PER_HINT, _LONGEST_REST), 0
                 channels = [_channel(self._db, hint) for hint in pending]
                 texts = [
                     " ".join([hint, *ids]) if len(ids) <= _MOST_IDS else hint
@@ -82,7 +124,7 @@ class HintSender:
                 ]
                 with suppress(DurableError, asyncpg.PostgresError):
                     await self._db.fetch(_NOTIFY, channels, texts)
-                await asyncio.sleep(_GAP_SECONDS)
+                await asyncio.sleep(rest)
         finally:
             self._task = None
 

@@ -69,6 +69,7 @@ class Stored:
     events: list[Event]
     seq: int
     """The length of the whole history."""
+    input_bytes: int
     snapshot_bytes: int
     tail_bytes: int
 
@@ -115,6 +116,7 @@ def read_stored(db: Database, row: Row) -> Stored:
         snapshot=None if snapshot is None else decode_state(snapshot),
         events=events,
         seq=(row["snapshot_seq"] or 0) + len(events),
+        input_bytes=len(row["input"] or "") + len(row["trigger"]),
         snapshot_bytes=len(snapshot or ""),
         tail_bytes=sum(map(len, tail)),
     )

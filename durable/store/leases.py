@@ -33,7 +33,7 @@ WITH noticed AS (
 )
 SELECT (
     SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-    WHERE application_name IN ($2 || expired.id, $3 || expired.id) AND usename = current_user
+    WHERE application_name = $2 || expired.id AND usename = current_user
       AND xact_start IS NOT NULL AND pid <> pg_backend_pid()
 ) FROM expired
 """
@@ -61,10 +61,8 @@ UPDATE durable.queue SET {_ORPHAN} WHERE instance_id = ANY(ARRAY(SELECT instance
 RETURNING 1
 """
 
-ONCE_LABEL = "durable once "
-"""With a worker's id, the `application_name` of its open `once` transactions."""
 WORKER_LABEL = "durable worker "
-"""The same for the connections on which it runs the engine's statements."""
+"""With a worker's id, the `application_name` of the connections that it opens transactions on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,5 +94,5 @@ async def revoke(db: Database, instance_id: str) -> None:
 
 async def reap(db: Database, connected_for: float) -> int:
     """Requeue the instances of workers whose lease has lapsed, and count them."""
-    await db.fetch(_EXPIRE, timedelta(seconds=connected_for), ONCE_LABEL, WORKER_LABEL)
+    await db.fetch(_EXPIRE, timedelta(seconds=connected_for), WORKER_LABEL)
     return len(await db.fetch(_RECLAIM))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import asyncpg
 
 from durable.errors import DatabaseUnavailable, DurableError, LeaseLost
-from durable.store.database import AsyncpgConnection, Database, is_closed
-from durable.store.leases import ONCE_LABEL
+from durable.store.database import Database
+from durable.store.pool import AsyncpgConnection, is_closed
 
 _RESULT = "SELECT result FROM durable.markers WHERE instance_id = $1 AND scope = $2 AND name = $3"
 _ANY = "SELECT FROM durable.markers WHERE instance_id = $1 AND scope = $2 LIMIT 1"
@@ -27,7 +27,7 @@ RETURNING 1
 # Several statements in one round trip can take no parameters, so these get quoted literals.
 _BEGIN = "BEGIN; SELECT WHERE durable.begin_once({})"
 # The function may have taken a role that cannot reach our tables, and RESET ALL leaves that be.
-_FINISH = "RESET ROLE; SELECT durable.finish_once({}); COMMIT; DISCARD TEMP; {}"
+_FINISH = "RESET ROLE; CALL durable.finish_once({}); COMMIT; DISCARD TEMP; {}"
 _FENCE_MOVED = "DU001"
 
 
@@ -96,16 +96,15 @@ async def once(
     name: str,
     effect: Callable[[AsyncpgConnection], Awaitable[str]],
     *,
-    worker_id: str,
     patience: float,
 ) -> str:
     """Commit `effect`'s writes with its encoded result, or return the result recorded before.
 
     After `DatabaseUnavailable` the outcome is unknown, and calling again finds out.
     """
-    marker = f"'{fence.instance_id}', {fence.epoch}, {fence.seq}, {_quote(scope)}, {_quote(name)}"
+    marker = f"'{fence.instance_id}', {_quote(scope)}, {_quote(name)}"
     milliseconds = min(max(round(patience * 1000), 1), 2**31 - 1)
-    begin = db.sql(_BEGIN).format(f"{marker}, '{ONCE_LABEL}{worker_id}', '{milliseconds}'")
+    begin = db.sql(_BEGIN).format(f"{marker}, '{milliseconds}'")
     async with db.connection() as conn:
         try:
             if await _execute(db, conn, begin, fence) == "SELECT 0":
@@ -113,9 +112,8 @@ async def once(
                 (row,) = await db.fetch(_RESULT, fence.instance_id, scope, name, conn=conn)
                 return str(db.unseal(row[0]))
             result = await _apply(effect, conn, name)
-            finish = db.sql(_FINISH).format(
-                f"{marker}, {_quote(db.seal(result))}", conn.get_reset_query()
-            )
+            record = f"{marker}, {fence.epoch}, {fence.seq}, {_quote(db.seal(result))}"
+            finish = db.sql(_FINISH).format(record, conn.get_reset_query())
             await _execute(db, conn, finish, fence)
         except asyncpg.InFailedSQLTransactionError as error:
             raise RolledBack(

@@ -10,8 +10,10 @@ from uuid import UUID
 from durable import payloads
 from durable.machine.events import SEMANTICS
 from durable.machine.records import Origin
+from durable.store import hints
 from durable.store.database import Connection, Database
 from durable.store.definitions import CURRENT
+from durable.store.hints import Rider
 
 CREATED = """
 RETURNING id, owner, priority, slot, (origin::json ->> 'at')::timestamptz AS due_at,
@@ -53,7 +55,7 @@ WITH created AS (
     WHERE $3::text::bigint = ({CURRENT})
     ON CONFLICT (start_key, definition, key_owner) WHERE start_key IS NOT NULL DO NOTHING
     {CREATED}
-), {enqueue("$7::text::uuid")}
+), {enqueue("$7::text::uuid")}, {hints.carrying(22)}
 """
 _BY_KEY = """
 SELECT id::text, coalesce(start_input, input), start_key, trace, subject FROM durable.instances
@@ -128,7 +130,12 @@ def time_of(id: UUID) -> datetime:
 
 
 async def insert(
-    db: Database, terms: Terms, version_id: int, starts: Sequence[Start], conn: "Connection | None"
+    db: Database,
+    terms: Terms,
+    version_id: int,
+    starts: Sequence[Start],
+    conn: "Connection | None",
+    rider: Rider | None = None,
 ) -> list[str]:
     """Create instances and return their ids.
 
@@ -158,8 +165,11 @@ async def insert(
         [start.subject for start in starts],
         [start.slot for start in starts],
         [start.by for start in starts],
+        *hints.arguments(rider),
         conn=conn,
     )
+    if rider and rows:
+        rider.arrived = rows[0][1]
     return [row[0] for row in rows]
 
 

@@ -94,7 +94,7 @@ FENCES = {
     "a checkpoint's epoch": (markers, "_CHECKPOINT", "epoch = $2", "$2::bigint > 0"),
     "a look's consumptions": (events, "_LOOK", "AND event_id = e.id", "AND false"),
     "a once's epoch": ("finish_once", "epoch = held_epoch AND seq = held_seq", "true"),
-    "a once's marker": ("begin_once", "RETURN FOUND", "RETURN true"),
+    "a once's marker": ("begin_once", "RETURN NOT FOUND", "RETURN true"),
 }  # fmt: skip
 REWRITE = """
 DO $$ BEGIN EXECUTE replace(pg_get_functiondef('{}'::regproc), '{}', '{}'); END $$

@@ -99,11 +99,11 @@ class World:
         commit, send = engine.committer.commit, engine.committer._commits._send
         losing = set()
 
-        async def gated(each):
+        async def gated(each, worked):
             run = each.id, each.epoch
             if await self._stop(run, "commit"):
                 losing.add(run)
-            if isinstance(answer := await commit(each), int):
+            if isinstance(answer := await commit(each, worked), int):
                 self._fenced(run, "A commit")
             return answer
 

@@ -1,6 +1,5 @@
 """What a sweep reads must follow what it deletes, and not what is kept."""
 
-from contextlib import nullcontext
 from datetime import timedelta
 from functools import partial
 
@@ -14,6 +13,7 @@ from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
 from durable.store.trees import Cutoffs, children
 from tests.store.test_plans import ROWS_READ
+from tests.support.databases import pin
 
 KEPT = 5_000
 AT_ONCE = timedelta()
@@ -44,7 +44,7 @@ async def store(url, schema, db):
 def rows_read(store, schema):
     async def rows_read(work):
         async with store.transaction() as conn:
-            store.connection = store.transaction = lambda: nullcontext(conn)
+            pin(store, conn)
             before = await conn.fetchval(ROWS_READ, schema)
             await work()
             del store.connection, store.transaction

@@ -1,9 +1,8 @@
-from contextlib import nullcontext
-
 from durable.store import approvals
 from durable.store.database import Database
 from durable.store.location import locate
 from tests.support.approvals import asks, request_of
+from tests.support.databases import pin
 
 # Every one of 5,000 tenants has a request for its own user "u1".
 FILL = """
@@ -25,7 +24,7 @@ async def test_a_pending_list_reads_only_its_page(client, launch, url, schema, d
     await db.execute(FILL)
     store = Database(locate(url, schema), size=1)
     async with store.transaction() as conn:
-        store.connection = lambda: nullcontext(conn)
+        pin(store, conn)
         before = await conn.fetchval(ROWS_READ, schema)
         for user, owner, found in [("u1", "", 3), ("u1", "4000", 1), ("u2", "", 0)]:
             assert len(await approvals.pending(store, user, owner, None, 3)) == found

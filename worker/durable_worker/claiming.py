@@ -4,10 +4,13 @@ from collections import defaultdict
 from time import monotonic
 
 from durable.runtime.engine import Engine
-from durable.runtime.service import POLL_SECONDS, Service
+from durable.runtime.service import MOMENT_SECONDS, POLL_SECONDS, Service
 from durable.store import quotas
 from durable.store.claims import Claim
 from durable.store.hints import Hint
+
+# A claim costs nearly as much for one instance as for twenty, so a busy worker lets slots add up.
+_WORTH_A_CLAIM = 1 / 8
 
 
 class Rotation:
@@ -42,7 +45,11 @@ class Claimer:
 
     def _slot_freed(self) -> None:
         if self._engine.crowded:
-            self._service.wake()
+            self._service.wake(within=self._gathering_seconds())
+
+    def _gathering_seconds(self) -> float:
+        plenty = self._slots - self._engine.load >= self._slots * _WORTH_A_CLAIM
+        return 0 if plenty else MOMENT_SECONDS
 
     async def _quotas_changed(self) -> float:
         self._limited_due = 0
@@ -63,7 +70,7 @@ class Claimer:
         claimed = await engine.claim(free, rotation.first_owner)
         engine.crowded = len(claimed) == free
         if rotation.advance(claimed, free):
-            return 0
+            return self._gathering_seconds() if engine.crowded else 0
         return min(POLL_SECONDS, self._limited_due - monotonic())
 
     async def _claim_limited(self) -> None:

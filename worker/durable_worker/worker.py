@@ -113,9 +113,10 @@ class Worker:
                 client,
                 queues=settings.queues,
                 lease=settings.lease,
-                threads=settings.concurrency,
+                slots=settings.concurrency,
                 once_connections=settings.once_connections,
                 claims_work="steps" in settings.roles,
+                stands_by=True,
                 fires_timers="timers" in settings.roles,
             )
             if was_down:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from durable.steps.app import App
 from durable.steps.context import Context
-from durable.store.database import AsyncpgConnection
+from durable.store.pool import AsyncpgConnection
 
 # No unique key: only `once` stands between an order and a second booking.
 CREATE_LEDGER = """

@@ -1,0 +1,8 @@
+from contextlib import nullcontext
+
+
+def pin(store, conn):
+    """Have a `Database` do everything on one connection, so that one transaction sees it all."""
+    fetch = store.fetch
+    store.fetch = lambda *arguments, **_: fetch(*arguments, conn=conn)
+    store.connection = store.transaction = lambda: nullcontext(conn)
