@@ -226,6 +226,8 @@ class Engine:
     def evict(self) -> None:
         """Interrupt every running attempt, and begin no other. None of them spends a retry."""
         self.draining = self.evicting = True
+        if self.standby:
+            self.standby.dismiss()
         for run in self._runs:
             run.nudge()
 
@@ -302,7 +304,7 @@ class Engine:
             self.hint(Hint.WORK)
 
         if reclaimed := await leases.reap(self.db, self.heartbeat.connected_for):
-            log.warning("Took back %d instances from a worker whose lease lapsed.", reclaimed)
+            log.warning("Took back what a worker held when its lease lapsed: %d in all.", reclaimed)
             self.hint(Hint.WORK)
         return _UPKEEP_SECONDS
 

@@ -7,6 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from durable import payloads
+from durable.graph.failures import FailureCode
 from durable.machine.records import Phase
 from durable.machine.step_runs import StepStatus, step_runs
 from durable.runtime import calls
@@ -15,6 +16,7 @@ from durable.runtime.outages import persist
 from durable.steps.app import App
 from durable.steps.callbacks import Callback
 from durable.steps.context import Context
+from durable.steps.results import Fail
 from durable.store import histories, markers
 from durable.store.database import Database
 from durable.store.hints import Hint
@@ -57,7 +59,7 @@ class LiveHost:
     async def ask(self, callback: Callback, **values: object) -> Any:
         if not callback.wants("db"):
             return await callback(**values)
-        async with self._run.engine.once_db.connection() as db:
+        async with self._run.engine.once_db.lend() as db:
             return await callback(db=db, **values)
 
     @property
@@ -87,17 +89,16 @@ class LiveHost:
         return await self._once(scope, name, effect)
 
     async def _once(self, scope: str, name: str, effect: Callable[[Any], Awaitable[str]]) -> str:
-        engine = self._run.engine
-        return await persist(
-            lambda: markers.once(
-                engine.once_db,
-                self._fence(),
-                scope,
-                name,
-                effect,
-                patience=self._expires - monotonic() + 1,
-            )
-        )
+        db = self._run.engine.once_db
+
+        def try_it() -> Awaitable[str]:
+            patience = self._expires - monotonic() + 1
+            return markers.once(db, self._fence(), scope, name, effect, patience=patience)
+
+        try:
+            return await persist(try_it)
+        except markers.EndedEarly as error:  # A retry might write the same again.
+            raise Fail(FailureCode.INVALID_CONFIG, str(error)) from None
 
     async def recall(self, scope: str, name: str) -> str | None:
         return await persist(

@@ -135,6 +135,8 @@ class Journal:
                 engine.hint(Hint.ADMISSIONS)
         elif commit.move is Move.REQUEUE:
             engine.hint(Hint.WORK)
+            if commit.step_type and commit.step_type not in engine.step_types:
+                engine.hint(Hint.QUOTAS)  # The workers that serve it may have limits on it.
         elif commit.move is Move.SLEEP:
             soon = engine.clock.now() + timedelta(seconds=2 * POLL_SECONDS)
             if any(row.due_at and row.due_at < soon for row in self._waits or ()):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def fact_source(run: "Run") -> FactSource:
     """Return a fresh view of the world for a run."""
     engine, state = run.engine, run.state
-    lend, now = engine.once_db.connection, engine.clock.now()
+    lend, now = engine.once_db.lend, engine.clock.now()
     return FactSource(engine.app.registry, run.program, lend, now, state.owner, state.subject)
 
 

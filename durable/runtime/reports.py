@@ -56,6 +56,9 @@ def of_result(
                 else FailureCode.INVALID_CONFIG
             )
             raise Fail(code, str(error)) from None
+    if isinstance(result, Fail | Retry):
+        message = f"{step_type.key} returned {type(result).__name__}. Raise it instead."
+        raise Fail(FailureCode.INVALID_OUTPUT, message)
     try:
         outcome, output = "next", result
         if isinstance(result, Done):

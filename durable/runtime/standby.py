@@ -24,34 +24,41 @@ class Standby:
         self._slots = slots
         self._held = held
         self._on_slot_freed = on_slot_freed
-        self._early = 0
+        self._early: dict[asyncio.Future[bool], asyncio.TimerHandle] = {}
         self._due: deque[asyncio.Future[bool]] = deque()
         self._overdue: asyncio.TimerHandle | None = None
 
     @property
     def unslotted(self) -> int:
         """How many held instances need not be counted against the slots when claiming."""
-        return min(self._early, self._slots * _PER_SLOT)
+        return min(len(self._early), self._slots * _PER_SLOT)
 
     async def wait(self, seconds: float) -> bool:
         """Give up a slot for so long, and say whether one was had again in good time."""
         loop = asyncio.get_running_loop()
         turn: asyncio.Future[bool] = loop.create_future()
-        self._early += 1
-        loop.call_later(seconds, self._fall_due, turn)
+        self._early[turn] = loop.call_later(seconds, self._fall_due, turn)
         self._on_slot_freed()
         return await turn
 
     def fill_slots(self) -> None:
         """Let those that are due go on, as far as there is room."""
-        while self._due and len(self._held) - self._early - len(self._due) < self._slots:
+        while self._due and len(self._held) - len(self._early) - len(self._due) < self._slots:
             self._answer(had_slot=True)
         if self._overdue and not self._due:
             self._overdue.cancel()
             self._overdue = None
 
+    def dismiss(self) -> None:
+        """Turn them all away, due or not."""
+        while self._early:
+            turn, timer = self._early.popitem()
+            timer.cancel()
+            self._due.append(turn)
+        self._turn_away()
+
     def _fall_due(self, turn: asyncio.Future[bool]) -> None:
-        self._early -= 1
+        del self._early[turn]
         self._due.append(turn)
         self.fill_slots()
         if self._due and not self._overdue:

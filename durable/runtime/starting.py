@@ -221,7 +221,7 @@ class Starter:
 
     def _lend(self, conn: "Connection | None") -> Lend:
         if conn is None:
-            return self._db.connection
+            return self._db.lend
         # A condition must see what the caller's transaction has written, whatever its driver.
         lent: Any = _if_asyncpg(conn) or Joined.of(conn)
         return lambda: nullcontext(lent)

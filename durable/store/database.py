@@ -6,20 +6,18 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-import anyio.to_thread
 import asyncpg
 
 from durable.errors import ConfigurationError, DatabaseUnavailable, SchemaMismatch
 from durable.store import drivers
 from durable.store.codec import Codec, Sealer
-from durable.store.location import LOCAL, Location
+from durable.store.hosts import CONNECTION_FAILURES, Hosts
+from durable.store.location import Location
 from durable.store.pool import DRIVER_ERRORS, AsyncpgConnection, Pool, Pooled, is_closed
 
 Connection: TypeAlias = "AsyncpgConnection | drivers.OtherConnection"
 """Whatever `conn=` takes. A statement that a caller may lend one to has only text parameters."""
 Row: TypeAlias = asyncpg.Record
-
-CONNECT_SECONDS = 10
 
 OWN_STATEMENTS = "SET default_transaction_isolation = 'read committed'; SET jit = off;"
 """Settings for connections that run only the library's SQL."""
@@ -28,15 +26,6 @@ FIXED_PLANS = f"""{OWN_STATEMENTS}
 SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
 """
 """Settings for the engine's hot statements, each of which has one right plan at any table size."""
-
-_CONNECTION_FAILURES = (
-    OSError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.ReadOnlySQLTransactionError,  # A primary that has become a standby.
-    asyncpg.TargetServerAttributeNotMatched,
-)
 
 
 class Database:
@@ -62,7 +51,7 @@ class Database:
         self._label = label
         self._connection_class = connection_class
         self._pool: Pool | None = None
-        self._local_url: str | None = None
+        self._hosts = Hosts(location)
         self._behind_pooler = False
 
     def sql(self, statement: str) -> str:
@@ -100,6 +89,25 @@ class Database:
             yield conn
 
     @asynccontextmanager
+    async def lend(self) -> AsyncIterator[AsyncpgConnection]:
+        """Borrow one for the application's code, whose settings must not reach the next user."""
+        async with self.connection() as conn:
+            try:
+                yield conn
+            except (DatabaseUnavailable, asyncio.CancelledError):
+                raise  # The connection is dropped.
+            except BaseException:
+                await self._reset(conn)
+                raise
+            await self._reset(conn)
+
+    async def _reset(self, conn: AsyncpgConnection) -> None:
+        if not (is_closed(conn) or self._behind_pooler):
+            undo = "ROLLBACK;" if conn.is_in_transaction() else ""
+            with self.explaining(conn):
+                await conn.execute(f"{undo} RESET ROLE; {reset_script(conn)} {self._settings}")
+
+    @asynccontextmanager
     async def _releasing(self, pool: Pool, conn: Pooled) -> AsyncIterator[None]:
         try:
             yield
@@ -112,7 +120,7 @@ class Database:
         except DRIVER_ERRORS as error:
             # A host's loader or callback has met this on the connection that it was lent.
             if is_closed(conn):
-                raise self._lost(error) from error
+                raise self._hosts.lost(error) from error
             raise
         finally:
             await pool.release(conn)
@@ -166,8 +174,8 @@ class Database:
                 f'"{self.location.schema}" and its tables, and CREATE on the database to migrate.'
             ) from None
         except Exception as error:
-            if isinstance(error, _CONNECTION_FAILURES) or is_closed(conn):
-                raise self._lost(error) from error
+            if isinstance(error, CONNECTION_FAILURES) or is_closed(conn):
+                raise self._hosts.lost(error) from error
             raise
 
     def missing_schema(self) -> SchemaMismatch:
@@ -177,43 +185,22 @@ class Database:
             "Create them with `durable migrate` or `await client.migrate()`."
         )
 
-    def _lost(self, error: Exception) -> DatabaseUnavailable:
-        return self._unavailable(f"The connection to {self.location} failed: {_cause(error)}.")
-
-    def _unavailable(self, message: str) -> DatabaseUnavailable:
-        error = DatabaseUnavailable(message)
-        error.database = str(self.location)
-        return error
-
     def _open_pool(self) -> Pool:
         self._pool = Pool(self._size, self.connect)
         return self._pool
 
     async def _open(self) -> "asyncpg.Connection[Any]":
-        url = self.location.url
-        if url == LOCAL:
-            url = self._local_url = self._local_url or await anyio.to_thread.run_sync(_start_local)
-        try:
-            return await asyncpg.connect(
-                url,
-                timeout=CONNECT_SECONDS,
-                command_timeout=self._timeout,
-                statement_cache_size=0 if self._behind_pooler else 100,
-                connection_class=self._connection_class,
-                server_settings={"application_name": self._label} if self._label else None,
-            )
-        except ValueError:
-            # The driver's message may quote a piece of the password.
-            raise ConfigurationError(
-                "The database URL cannot be read. Check its port and options, and percent-encode "
-                "any @, /, ? or # in its password."
-            ) from None
-        except (*_CONNECTION_FAILURES, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-            self._local_url = None
-            raise self._unavailable(
-                f"Cannot connect to {self.location}: {_cause(error)}. Check that it is running, "
-                "and that the URL (--database or DURABLE_DATABASE_URL) is right."
-            ) from error
+        return await self._hosts.connect(
+            command_timeout=self._timeout,
+            statement_cache_size=0 if self._behind_pooler else 100,
+            connection_class=self._connection_class,
+            server_settings={"application_name": self._label} if self._label else None,
+        )
+
+
+def reset_script(conn: AsyncpgConnection) -> str:
+    """Return the statements that clear a session of all but its role."""
+    return f"DISCARD TEMP; {conn.get_reset_query()}"
 
 
 def has_committed(conn: "Connection | None") -> bool:
@@ -224,13 +211,3 @@ def has_committed(conn: "Connection | None") -> bool:
 @lru_cache(maxsize=4096)
 def _in_schema(statement: str, schema: str) -> str:
     return statement.replace("durable.", f'"{schema}".')
-
-
-def _cause(error: Exception) -> str:
-    return "no answer in time" if isinstance(error, TimeoutError) else str(error).rstrip(".")
-
-
-def _start_local() -> str:
-    from durable.store.local import LocalDatabase
-
-    return LocalDatabase().start()

@@ -26,6 +26,12 @@ class Location:
     url: str = field(repr=False)
     schema: str
 
+    def servers(self) -> list[str]:
+        """Return a URL for each of the hosts that it lists."""
+        if not (found := re.fullmatch(r"(\w+://(?:[^/?]*@)?)([^/?@]*)([^@]*)", self.url)):
+            return [self.url]
+        return [f"{found[1]}{host}{found[3]}" for host in found[2].split(",")]
+
     def __str__(self) -> str:
         """Name the database for a message, with no credentials."""
         if self.url == LOCAL:

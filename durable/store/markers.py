@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import asyncpg
 
 from durable.errors import DatabaseUnavailable, DurableError, LeaseLost
-from durable.store.database import Database
+from durable.store.database import Database, reset_script
 from durable.store.pool import AsyncpgConnection, is_closed
 
 _RESULT = "SELECT result FROM durable.markers WHERE instance_id = $1 AND scope = $2 AND name = $3"
@@ -27,12 +27,16 @@ RETURNING 1
 # Several statements in one round trip can take no parameters, so these get quoted literals.
 _BEGIN = "BEGIN; SELECT WHERE durable.begin_once({})"
 # The function may have taken a role that cannot reach our tables, and RESET ALL leaves that be.
-_FINISH = "RESET ROLE; CALL durable.finish_once({}); COMMIT; DISCARD TEMP; {}"
+_FINISH = "RESET ROLE; CALL durable.finish_once({}); COMMIT; {}"
 _FENCE_MOVED = "DU001"
 
 
 class RolledBack(DurableError):
     """The function given to `once` broke its transaction, so nothing was recorded."""
+
+
+class EndedEarly(DurableError):
+    """The function given to `once` ended its transaction, and so may have committed unrecorded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +117,7 @@ async def once(
                 return str(db.unseal(row[0]))
             result = await _apply(effect, conn, name)
             record = f"{marker}, {fence.epoch}, {fence.seq}, {_quote(db.seal(result))}"
-            finish = db.sql(_FINISH).format(record, conn.get_reset_query())
+            finish = db.sql(_FINISH).format(record, reset_script(conn))
             await _execute(db, conn, finish, fence)
         except asyncpg.InFailedSQLTransactionError as error:
             raise RolledBack(
@@ -139,7 +143,7 @@ async def _apply(
             raise DatabaseUnavailable(f'The connection of once("{name}") was lost.') from error
         raise
     if not is_closed(conn) and not conn.is_in_transaction():
-        raise RolledBack(f'The function of once("{name}") must not COMMIT or ROLLBACK by itself.')
+        raise EndedEarly(f'The function of once("{name}") must not COMMIT or ROLLBACK by itself.')
     return result
 
 

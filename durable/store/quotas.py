@@ -8,11 +8,9 @@ that are held are the attempts that are running, and however a lease ends, its p
 from dataclasses import dataclass
 from datetime import timedelta
 
+from durable.store import locks
 from durable.store.database import Connection, Database
 
-_TAKE_TURN = (
-    "SELECT pg_advisory_xact_lock(hashtextextended('durable quota ' || $1 || ' ' || $2, 0))"
-)
 _RUNNING = "SELECT count(*) FROM durable.queue WHERE worker_id IS NOT NULL AND step_type || '' = $1"
 _WINDOW = """
 SELECT (SELECT last FROM durable.grants WHERE key = $1
@@ -63,7 +61,7 @@ async def wanted(db: Database, step_types: list[str]) -> list[str]:
 
 async def take_turn(db: Database, key: str, conn: Connection) -> None:
     """Keep other workers from claiming under a key until the transaction ends."""
-    await db.fetch(_TAKE_TURN, db.location.schema, key, conn=conn)
+    await locks.take(db, "quota", key, conn=conn)
 
 
 async def running(db: Database, step_type: str, conn: Connection) -> int:

@@ -129,3 +129,13 @@ async def test_a_bad_limit_is_refused(app, options, message):
     app.step("t.first", rate=Rate(1, key="vendor"))(lambda ctx: None)
     with pytest.raises(ConfigurationError, match=message):
         app.step("t.second", **options())(lambda ctx: None)
+
+
+async def test_a_worker_that_does_not_serve_a_limited_step_announces_it(app, db, schema, launch):
+    @app.step("t.call", concurrency=1, queue="vendor")
+    async def call(ctx): ...
+
+    hints = []
+    await db.add_listener(f"{schema} work", lambda *heard: hints.append(heard[-1]))
+    await launch(chain(node("a", "t.call")), queues=["default"])
+    await until(lambda: "quotas" in hints)

@@ -13,7 +13,7 @@ from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
 from durable.store.trees import Cutoffs, children
 from tests.store.test_plans import ROWS_READ
-from tests.support.databases import pin
+from tests.support.databases import pinned
 
 KEPT = 5_000
 AT_ONCE = timedelta()
@@ -44,11 +44,10 @@ async def store(url, schema, db):
 def rows_read(store, schema):
     async def rows_read(work):
         async with store.transaction() as conn:
-            pin(store, conn)
-            before = await conn.fetchval(ROWS_READ, schema)
-            await work()
-            del store.connection, store.transaction
-            return await conn.fetchval(ROWS_READ, schema) - before
+            with pinned(store, conn):
+                before = await conn.fetchval(ROWS_READ, schema)
+                await work()
+                return await conn.fetchval(ROWS_READ, schema) - before
 
     return rows_read
 

@@ -133,6 +133,27 @@ async def test_concurrent_calls_of_one_name_write_once_on_few_connections(
     assert (results, await booked()) == ([[n] * 3 for n in range(30)], list(range(30)))
 
 
+async def test_a_function_that_commits_by_itself_is_not_run_again(app, launch, book, booked):
+    @app.step("t.a")
+    async def handler(ctx):
+        async def effect(db):
+            await book(db, ctx.attempt)
+            await db.execute("COMMIT")
+
+        await ctx.once("book", effect)
+
+    assert (await failure_of(await launch(CALL))).code == "invalid_config"
+    assert await booked() == [1]
+
+
+async def test_a_returned_verdict_says_to_raise_it(app, launch):
+    @app.step("t.a")
+    async def handler(ctx):
+        return Retry("busy")
+
+    assert "Raise it instead" in (await failure_of(await launch(CALL))).message
+
+
 async def test_session_state_does_not_reach_the_next_function(app, launch):
     async def look(db):
         return await db.fetchrow(

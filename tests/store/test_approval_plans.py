@@ -2,7 +2,7 @@ from durable.store import approvals
 from durable.store.database import Database
 from durable.store.location import locate
 from tests.support.approvals import asks, request_of
-from tests.support.databases import pin
+from tests.support.databases import pinned
 
 # Every one of 5,000 tenants has a request for its own user "u1".
 FILL = """
@@ -24,9 +24,9 @@ async def test_a_pending_list_reads_only_its_page(client, launch, url, schema, d
     await db.execute(FILL)
     store = Database(locate(url, schema), size=1)
     async with store.transaction() as conn:
-        pin(store, conn)
-        before = await conn.fetchval(ROWS_READ, schema)
-        for user, owner, found in [("u1", "", 3), ("u1", "4000", 1), ("u2", "", 0)]:
-            assert len(await approvals.pending(store, user, owner, None, 3)) == found
-        assert await conn.fetchval(ROWS_READ, schema) - before < 100
+        with pinned(store, conn):
+            before = await conn.fetchval(ROWS_READ, schema)
+            for user, owner, found in [("u1", "", 3), ("u1", "4000", 1), ("u2", "", 0)]:
+                assert len(await approvals.pending(store, user, owner, None, 3)) == found
+            assert await conn.fetchval(ROWS_READ, schema) - before < 100
     await store.close()

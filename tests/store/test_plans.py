@@ -10,7 +10,7 @@ from durable.store import admissions, claims, commits, events, fans, leases, que
 from durable.store.commits import Commit, Move
 from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
-from tests.support.databases import pin
+from tests.support.databases import pinned
 
 BACKLOG = 5_000
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
@@ -102,8 +102,8 @@ async def test_no_hot_statement_reads_the_backlog(url, schema, db, statistics):
     await db.execute(FILL)
 
     async with store.transaction() as conn:
-        pin(store, conn)
-        before = await conn.fetchval(ROWS_READ, schema)
-        assert await every_statement(store) == (3, True, True, 3, 3)
-        assert await conn.fetchval(ROWS_READ, schema) - before < 400
+        with pinned(store, conn):
+            before = await conn.fetchval(ROWS_READ, schema)
+            assert await every_statement(store) == (3, True, True, 3, 3)
+            assert await conn.fetchval(ROWS_READ, schema) - before < 400
     await store.close()

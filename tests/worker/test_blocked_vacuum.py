@@ -9,7 +9,7 @@ from durable.runtime.bloat import BLOCKED_AFTER, Bloat
 from durable.store import claims, events, leases, waits
 from durable.store.database import FIXED_PLANS, Database
 from durable.store.location import locate
-from tests.support.databases import pin
+from tests.support.databases import pinned
 from tests.support.graphs import chain, node
 
 DEAD = 3_000
@@ -55,13 +55,12 @@ async def test_scans_start_past_the_dead_rows_until_vacuum_is_free(url, schema, 
 
     async def rows_read():
         async with store.transaction() as conn:
-            pin(store, conn)
-            before = await conn.fetchval(ROWS_READ, schema)
-            await claims.claim(store, worker, [""], 10, "", since=bloat.fronts.ready_at)
-            await waits.fire_due(store, 10, bloat.fronts.due_at)
-            await events.deliver(store, 10, bloat.fronts.event_id)
-            del store.connection
-            return await conn.fetchval(ROWS_READ, schema) - before
+            with pinned(store, conn):
+                before = await conn.fetchval(ROWS_READ, schema)
+                await claims.claim(store, worker, [""], 10, "", since=bloat.fronts.ready_at)
+                await waits.fire_due(store, 10, bloat.fronts.due_at)
+                await events.deliver(store, 10, bloat.fronts.event_id)
+                return await conn.fetchval(ROWS_READ, schema) - before
 
     await bloat.survey()
     assert await rows_read() >= 3 * DEAD

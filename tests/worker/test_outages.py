@@ -1,6 +1,7 @@
 """What a crash of the database, a lost connection or a frozen process must not cost."""
 
 import asyncio
+import socket
 from uuid import uuid4
 
 import asyncpg
@@ -8,6 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from durable import App, Client, DatabaseUnavailable
+from durable.runtime.outages import persist
 from durable.store import leases
 from durable.store.database import Database
 from durable.store.location import locate
@@ -86,6 +88,16 @@ async def test_a_worker_with_a_wrong_url_or_password_does_not_wait(own_database,
             with pytest.raises(DatabaseUnavailable, match=message):
                 async with asyncio.timeout(30), Worker(app, wrong):
                     pass
+
+
+async def test_a_server_that_never_answers_does_not_hide_the_next(url, schema, monkeypatch):
+    monkeypatch.setattr("durable.store.hosts.CONNECT_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        async with LossyProxy(url) as proxy:
+            both = proxy.url.replace("@", f"@127.0.0.1:{silent.getsockname()[1]},")
+            store = Database(locate(both, schema))
+            assert await persist(lambda: store.fetch("SELECT"))
+            await store.close()
 
 
 async def test_a_lapsed_workers_open_transactions_are_ended(url, schema, db, start_worker):

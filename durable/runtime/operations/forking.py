@@ -101,7 +101,7 @@ class Forker:
         if terms is None or state.origin.branch:
             return None
         text = original.slot if before and before.key == terms.key else None
-        lend = self.db.connection
+        lend = self.db.lend
         source = FactSource(
             self.registry, target.program, lend, state.now, state.owner, state.subject
         )

@@ -123,7 +123,7 @@ class _Turn:
         if keys and self._trigger.overlap == "skip":
             busy = await overlap.busy(engine.db, at.definition_id, keys)
             busy.update(key for _, key in at.chosen)
-        vetter = Vetter(engine.db, engine.app.registry, engine.once_db.connection)
+        vetter = Vetter(engine.db, engine.app.registry, engine.once_db.lend)
         deadline = monotonic() + TURN_SECONDS
         for key in keys:
             if key not in busy and await self._is_chosen(vetter, slot, key):
@@ -150,7 +150,7 @@ class _Turn:
         if kind is None:
             return [""]
         subject_type = self._engine.app.registry.subjects[kind]
-        async with self._engine.once_db.connection() as db, asyncio.timeout(LOAD_SECONDS):
+        async with self._engine.once_db.lend() as db, asyncio.timeout(LOAD_SECONDS):
             ids = await subject_type.page(db, self._at.owner or None, after.id if after else None)
         return [Subject(kind, id).key for id in dict.fromkeys(ids)]
 

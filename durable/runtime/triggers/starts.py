@@ -35,7 +35,7 @@ async def start_pending(engine: "Engine") -> float:
     batch = await pending.take(db, lanes, _BATCH, _BATCH_BYTES, HOLD)
     if not batch:
         return LOCKED_SECONDS
-    vetter = Vetter(db, registry, engine.once_db.connection)
+    vetter = Vetter(db, registry, engine.once_db.lend)
     verdicts = await Judge(db, engine.programs, registry, vetter).judge(batch)
 
     async with db.transaction() as conn:

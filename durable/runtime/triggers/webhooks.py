@@ -119,7 +119,7 @@ class Receiver:
         if key and (first := await starts.find_by_key(db, Terms("", owner, definition), key, None)):
             return HookReceipt(first.id, created=False)
 
-        vetter, subject = Vetter(db, self.registry, db.connection), None
+        vetter, subject = Vetter(db, self.registry, db.lend), None
         if trigger.subject:
             subject = await self._look_up(trigger.subject, version, addressee, scope)
             if not owner and (record := await vetter.load(subject, "")) and record.owner:
@@ -145,7 +145,7 @@ class Receiver:
     async def _look_up(
         self, lookup: SubjectLookup, version: Compiled, addressee: Addressee, scope: Scope
     ) -> Subject:
-        owner, lend = addressee.owner or None, self.db.connection
+        owner, lend = addressee.owner or None, self.db.lend
         source = FactSource(self.registry, version.program, lend, addressee.now, owner, None)
         raw = await source.evaluate(compile_value(lookup.value_template), scope)
         value = _text(raw, "The value that names the subject")

@@ -8,7 +8,7 @@ from durable.store.location import locate
 from durable.store.starts import Start, Terms
 from durable.store.triggers import due, overlap, pending, schedules
 from tests.store.test_plans import ROWS_READ
-from tests.support.databases import pin
+from tests.support.databases import pinned
 
 FILL = """
 INSERT INTO definitions (owner, key, status, version_id)
@@ -58,8 +58,8 @@ async def test_no_statement_reads_the_backlog(url, schema, db):
     await db.execute(FILL)
 
     async with store.transaction() as conn:
-        pin(store, conn)
-        before = await conn.fetchval(ROWS_READ, schema)
-        assert await every_statement(store) == (1, 3, 1, 3, True)
-        assert await conn.fetchval(ROWS_READ, schema) - before < 200
+        with pinned(store, conn):
+            before = await conn.fetchval(ROWS_READ, schema)
+            assert await every_statement(store) == (1, 3, 1, 3, True)
+            assert await conn.fetchval(ROWS_READ, schema) - before < 200
     await store.close()
