@@ -50,7 +50,9 @@ class Hosts:
         if url == LOCAL:
             url = self._local_url = self._local_url or await anyio.to_thread.run_sync(_start_local)
         try:
-            return await asyncpg.connect(url, timeout=CONNECT_SECONDS, **options)
+            conn: asyncpg.Connection[Any] = await asyncpg.connect(
+                url, timeout=CONNECT_SECONDS, **options
+            )
         except ssl.SSLCertVerificationError as error:  # It is a ValueError too.
             raise self._unavailable(
                 f"The certificate of {self._location} was refused: {error.verify_message}."
@@ -69,6 +71,7 @@ class Hosts:
                 f"Cannot connect to {self._location}: {_cause(error)}. Check that it is running, "
                 "and that the URL (--database or DURABLE_DATABASE_URL) is right."
             ) from error
+        return conn
 
     def _unavailable(self, message: str) -> DatabaseUnavailable:
         error = DatabaseUnavailable(message)

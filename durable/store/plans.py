@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from durable.store.database import AsyncpgConnection, Database
+from durable.store.database import Database
+from durable.store.pool import AsyncpgConnection
 
 _AFRESH = """
 SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;

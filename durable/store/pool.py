@@ -35,8 +35,11 @@ class Pool:
     def __init__(
         self, size: int, connect: Callable[[], Awaitable["asyncpg.Connection[Any]"]]
     ) -> None:
-        self._pool = asyncpg.create_pool(
-            min_size=0, max_size=size, connect=lambda *_, **__: connect(), reset=_no_reset
+        async def open_one(*_: object, **__: object) -> "asyncpg.Connection[Any]":
+            return await connect()
+
+        self._pool: asyncpg.Pool[Any] = asyncpg.create_pool(
+            min_size=0, max_size=size, connect=open_one, reset=_no_reset
         )
         self._turns = asyncio.Semaphore(size)
         self._kept: list[Pooled] = []

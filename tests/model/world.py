@@ -62,7 +62,9 @@ class World:
             await self.db.execute("CREATE TABLE ledger (key text)")
             self.engines = []
             for _ in range(2):
-                engine = SteppedEngine(self.app, locate(url, self.schema), self.client)
+                engine = SteppedEngine(
+                    self.app, locate(url, self.schema), self.client, remote_webhooks=False
+                )
                 self._gate_commits(engine)
                 stack.callback(log.removeFilter, self._note_error)
                 log.addFilter(self._note_error)
