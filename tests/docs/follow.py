@@ -35,8 +35,8 @@ PATIENCE = 100
 
 # The beginnings of the blocks that are left out, with the reasons.
 NOT_RUN = {
-    "python3 -m venv": "It installs the package from a registry, and the follower has it already.",
-    "make demo": "These targets are what CI itself runs.",
+    "python3 -m venv": "It needs a package registry. `make installs` checks installing.",
+    "make demo": "CI is `make test`, so it cannot run that. tests/cli runs the demo.",
     "export DURABLE_DATABASE_URL='postgresql://durable@db1": "It takes two servers: `make hosts`.",
     "python -m tests.chaos": "It takes 11 minutes. tests/chaos has a short run of it.",
     "flowchart": "It is a diagram, which the page's viewer draws.",

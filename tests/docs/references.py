@@ -16,7 +16,8 @@ from durable.graph.failures import FailureCode
 from durable_worker.command import command as worker_command
 from tests.support.processes import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *DOCS]
 
 _PLACE = re.compile(r"(<!-- make docs: (.+) -->\n)(?s:.*?)(<!-- end -->)")
 # An option that means the same in this many commands is described once.

@@ -24,7 +24,8 @@ from tests.docs.references import PAGES
 from tests.support.processes import ROOT
 from tests.support.receiver import Receiver
 
-BLOCKS = {page.name: read_blocks(page.read_text()) for page in PAGES}
+BLOCKS = {str(page.relative_to(ROOT)): read_blocks(page.read_text()) for page in PAGES}
+# A test puts a receiver and a free port of its own in place of these.
 COLLECTOR, UI_PORT = "localhost:4318", "8700"
 
 
@@ -68,7 +69,7 @@ def free_port():
 
 
 def test_the_tutorial_does_what_it_says_in_an_empty_folder(tmp_path, environment):
-    follow(BLOCKS["tutorial.md"], tmp_path, environment)
+    follow(BLOCKS["docs/tutorial.md"], tmp_path, environment)
 
 
 def test_the_readme_does_what_it_says_in_a_clone(tmp_path, environment):
@@ -80,18 +81,17 @@ def test_the_readme_does_what_it_says_in_a_clone(tmp_path, environment):
     "page",
     [
         page
-        for page in PAGES
-        if page.name not in ("README.md", "tutorial.md")
-        and not all(is_fragment(it) or it.is_left_out for it in BLOCKS[page.name])
+        for page, blocks in BLOCKS.items()
+        if page not in ("README.md", "docs/tutorial.md")
+        and not all(is_fragment(it) or it.is_left_out for it in blocks)
     ],
-    ids=lambda page: page.name,
 )
 async def test_a_page_does_what_it_says(page, tmp_path, environment, empty_database):
     """It begins as the README tells a reader to: in examples/orders, with an empty database."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     environment["DURABLE_DATABASE_URL"] = environment["DURABLE_TEST_DATABASE_URL"] = empty_database
     async with Receiver() as collector:
-        text = page.read_text().replace(COLLECTOR, collector.address)
+        text = (ROOT / page).read_text().replace(COLLECTOR, collector.address)
         blocks = read_blocks(text.replace(UI_PORT, str(free_port())))
         steps = [block for block in blocks if not is_fragment(block)]
         await asyncio.to_thread(follow, steps, tmp_path / "examples/orders", environment)

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from tests.docs.references import PAGES, TABLES, with_current_tables
+from tests.docs.references import DOCS, PAGES, TABLES, with_current_tables
 from tests.support.processes import ROOT
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @each_page
@@ -42,5 +42,5 @@ def test_every_source_path_and_make_target_that_is_named_exists(page):
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in readme] == []
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in DOCS if f"](docs/{page.name}) |" not in readme] == []
