@@ -3,13 +3,15 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import anyio.to_thread
 
 from durable.errors import ConfigurationError
+from durable.graph.wording import listed
 from durable.steps.callbacks import Callback
-from durable.steps.notifications import Notification
+from durable.steps.notifications import Notification, PartlySent
 from durable.steps.results import Retry
 
 try:
@@ -38,16 +40,14 @@ def apprise_notifier(
     lookup = Callback(find, ("user", "owner"), "addresses")
 
     async def notifier(notification: Notification) -> None:
-        users_by_url: dict[str, str] = {}  # A channel that recipients share hears once.
+        urls = {}
         for user in notification.recipients:
-            found = await lookup(user=user, owner=notification.owner)
-            if not found:
-                fields = {"instance_id": notification.instance_id, "node": notification.node}
-                log.warning("The user %r has no address to be notified at.", user, extra=fields)
-                continue
-            users_by_url |= dict.fromkeys([found] if isinstance(found, str) else found, user)
+            found = await lookup(user=user, owner=notification.owner) or ()
+            urls[user] = [found] if isinstance(found, str) else list(found)
         title, body = (compose or _plain)(notification)
-        await anyio.to_thread.run_sync(_send, users_by_url, title, body, abandon_on_cancel=True)
+        await anyio.to_thread.run_sync(
+            _send, notification, urls, title, body, abandon_on_cancel=True
+        )
 
     return notifier
 
@@ -60,11 +60,21 @@ def _plain(notification: Notification) -> tuple[str, str]:
     return str(title or notification.name), body or notification.name
 
 
-def _send(users_by_url: dict[str, str], title: str, body: str) -> None:
+def _send(notification: Notification, urls: dict[str, list[str]], title: str, body: str) -> None:
     """An Apprise URL holds credentials, so a failure names its user instead."""
-    services = Apprise()
-    for url, user in users_by_url.items():
-        if not services.add(url):
-            raise Retry("invalid_address", f'Apprise cannot read an address of the user "{user}".')
+    services, unreached = Apprise(), []
+    # A channel that recipients share hears once.
+    readable = {url: services.add(url) for url in dict.fromkeys(chain(*urls.values()))}
+    fields = {"instance_id": notification.instance_id, "node": notification.node}
+    for user, own in urls.items():
+        if not own:
+            log.warning("The user %r has no address to be notified at.", user, extra=fields)
+        elif not any(readable[url] for url in own):
+            unreached.append(user)
+        elif not all(readable[url] for url in own):
+            log.warning("Apprise cannot read one address of the user %r.", user, extra=fields)
     if services and not services.notify(body=body, title=title, body_format=NotifyFormat.TEXT):
         raise Retry("not_sent", "Apprise could not reach every address. Its log says why.")
+    if unreached:
+        message = f"Apprise can read no address of these users: {listed(unreached)}."
+        raise PartlySent("invalid_address", message, list(urls.keys() - unreached))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from durable.machine.records import Subject
 from durable.payloads import Json
+from durable.steps.results import Retry
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,3 +22,11 @@ class Notification:
     node: str
     idempotency_key: str
     """The same if the notifier is called again for this notification, and for no other."""
+
+
+class PartlySent(Retry):
+    """A notifier's `Retry` after which the users in `reached` are not notified again."""
+
+    def __init__(self, code: str, message: str, reached: list[str]) -> None:
+        super().__init__(code, message)
+        self.reached = reached

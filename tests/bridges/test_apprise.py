@@ -57,3 +57,18 @@ async def test_an_address_that_cannot_be_read_is_not_quoted(app, launch, caplog)
     failure = await failure_of(await launch(FLOW))
     assert failure.code == "invalid_address"
     assert "Pa55w0rd9x" not in f"{failure} {caplog.text}"
+
+
+async def test_an_address_that_cannot_be_read_holds_up_only_its_own_user(app, chat, launch, caplog):
+    good, bad = f"json://{chat.address}/", "nosuchservice://127.0.0.1"
+    addresses = {"u1": bad, "u2": [bad, good + "u2"], "u3": good + "u3"}
+    app.notifier(apprise_notifier(addresses))
+    instance = await launch(FLOW)
+    assert '"u1"' in (await failure_of(instance)).message
+    assert [path for path, *_ in said(chat)] == ["/u2", "/u3"]
+    assert "one address of the user 'u2'" in caplog.text
+
+    addresses["u1"] = good + "u1"
+    await instance.retry()
+    assert await instance.result(30) == {"recipients": 3}
+    assert [path for path, *_ in said(chat)] == ["/u1", "/u2", "/u3"]

@@ -6,7 +6,7 @@ from durable.payloads import Json
 from durable.steps import parties
 from durable.steps.callbacks import call_host
 from durable.steps.context import Context
-from durable.steps.notifications import Notification
+from durable.steps.notifications import Notification, PartlySent
 from durable.steps.results import Retry
 from durable.steps.step_types import built_in
 
@@ -18,10 +18,12 @@ async def notify(ctx: Context, config: NotifyConfig) -> Json:
     if notifier is None:
         raise Retry(FailureCode.ADAPTER_MISSING, "A notification needs app.notifier().")
     recipients = await parties.resolve(ctx, config.recipients)
-    if recipients:  # A notifier might take an empty list to mean everyone.
+    reached = set(ctx.checkpoint or ())
+    left = [user for user in recipients if user not in reached]
+    if left:  # A notifier might take an empty list to mean everyone.
         notification = Notification(
             name=config.notification,
-            recipients=list(recipients),
+            recipients=left,
             data=config.data,
             owner=ctx.owner,
             subject=ctx.subject,
@@ -29,5 +31,9 @@ async def notify(ctx: Context, config: NotifyConfig) -> Json:
             node=ctx.node,
             idempotency_key=ctx.idempotency_key,
         )
-        await call_host(notifier, notification)
+        try:
+            await call_host(notifier, notification)
+        except PartlySent as partly:
+            await ctx.progress([*reached, *partly.reached])
+            raise
     return {"recipients": len(recipients)}
