@@ -54,10 +54,10 @@ async def _fan_out(scene: Scene, call: Call) -> Json:
             failure = child_steps.failure_from(
                 family.ended(culprit), names[culprit] if names else None
             )
-            raise scene.failing(Fail(failure.code, failure.message, failure.details))
-        for position in family.undoable() if has_winner(fan) else ():
-            if position != fan.decider:
-                raise scene.failing(not_undone(family.walked[position].id))
+            cause = Fail(failure.code, failure.message, failure.details)
+            raise scene.failing(_not_undone(scene, family, cause) or cause)
+        if has_winner(fan) and (stuck := _not_undone(scene, family, None)):
+            raise scene.failing(stuck)
         ended = [family.ended(position) for position in range(fan.size)]
         return (
             child_steps.parallel_output(fan, names, ended)
@@ -65,7 +65,18 @@ async def _fan_out(scene: Scene, call: Call) -> Json:
             else child_steps.map_output(fan, ended)
         )
     except EvaluationError as error:
-        raise Fail(error.code, error.message) from None
+        cause = Fail(error.code, error.message)
+        if family and family.fan.overflowed:
+            cause = _not_undone(scene, family, cause) or cause
+        raise cause from None
+
+
+def _not_undone(scene: Scene, family: Family, cause: Fail | None) -> Fail | None:
+    if cause is None or child_steps.may_hide(scene.step, cause.code):
+        for position in sorted(family.undoable()):
+            if family.ended(position).ending.status is not Status.COMPLETED:
+                return not_undone(family.walked[position].id, cause)
+    return None
 
 
 async def _start_workflow(scene: Scene, call: Call) -> Done | Wait:

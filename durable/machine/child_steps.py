@@ -8,7 +8,7 @@ from durable import limits, payloads
 from durable.graph.builtins import MapConfig, ParallelConfig, StartWorkflowConfig
 from durable.graph.failures import EvaluationError, FailureCode
 from durable.machine.fans import Fan, Join
-from durable.machine.program import branch_name
+from durable.machine.program import Step, branch_name
 from durable.machine.records import Ending, Failure, Status
 from durable.payloads import Json
 
@@ -98,6 +98,15 @@ def culprit(fan: Fan) -> int | None:
     if fan.join is Join.ANY:
         return 0 if fan.decider is None else None
     return fan.decider
+
+
+def may_hide(step: Step, code: str) -> bool:
+    """Say whether a step that fails with this code could hide a child's failed compensation.
+
+    It cannot if its instance goes straight on to undoing the children, which finds that child.
+    """
+    undone_instead = step.compensation is not None and "error" in step.compensation.on
+    return code != FailureCode.COMPENSATION_FAILED and ("error" in step.edges or undone_instead)
 
 
 def failure_from(child: Ended, branch: str | None = None) -> Failure:

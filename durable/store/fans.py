@@ -16,6 +16,7 @@ from durable.store.decoding import decode
 from durable.store.instances import decode_ending
 from durable.store.markers import Fence
 from durable.store.starts import CREATED, enqueue, new_instance_id
+from durable.store.trees import UNCOMPENSATED
 
 SETTLED = "durable.children"
 """The signal that a parent gets when a fan of its has settled."""
@@ -118,6 +119,10 @@ _UNFINISHED = f"{_CHILDREN} AND status <> 'completed'"
 _UNDOABLE = f"""
 {_CHILDREN} AND undoable AND position < $2 AND position IS DISTINCT FROM $3
 ORDER BY position DESC LIMIT $4
+"""
+_UNCOMPENSATED = f"""
+SELECT id::text FROM durable.instances i WHERE fan_id = $1 AND ({UNCOMPENSATED}) IS TRUE
+ORDER BY position LIMIT 1
 """
 _SAVE = """
 WITH saved AS (
@@ -294,6 +299,11 @@ async def undoable_children(
     """List ended children with something left to compensate, and their positions, last first."""
     rows = await db.fetch(_UNDOABLE, fan_id, below, spared, most, conn=conn)
     return [(id, position) for id, position in rows]
+
+
+async def uncompensated_child(db: Database, fan_id: int) -> str | None:
+    """Return a child that stopped in a compensation, if one did."""
+    return next((id for (id,) in await db.fetch(_UNCOMPENSATED, fan_id)), None)
 
 
 async def save(

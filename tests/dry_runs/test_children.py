@@ -126,3 +126,15 @@ def test_a_race_fails_if_its_loser_cannot_be_undone(dry_run):
     run = dry_run(race, assume={"race.slow.work:compensate": Assume(error="stuck")})
     assert (run.status, run.failure.code) == ("failed", "compensation_failed")
     assert dry_run(race).status == "completed"
+
+
+def test_an_error_edge_is_told_that_a_sibling_was_not_undone(dry_run):
+    both = fan_out(
+        "both", bad=chain(node("nap", "delay", {"for": 1}), node("a", "shop.call")), slow=ITEM
+    )
+    ends = [node("done", "end"), node("caught", "end", {"output": ref("steps.both.error.code")})]
+    flow = graph([START, both, *ends], ["start both", "both done", "both error caught"])
+    fails = {"both.bad.a": Assume(error="broken")}
+    stuck = {"both.slow.work:compensate": Assume(error="stuck")}
+    assert dry_run(flow, assume=fails).output == "broken"
+    assert dry_run(flow, assume=fails | stuck).output == "compensation_failed"

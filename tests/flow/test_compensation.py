@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from durable import Client, Done, Fail, InstanceCancelled, NotRetryable, Wait
+from durable import Client, Done, Fail, InstanceCancelled, NotRetryable, Wait, limits
 from tests.support.graphs import START, chain, fan_out, graph, node, ref
 from tests.support.waiting import failure_of, until, until_cancelled, until_waiting
 
@@ -305,6 +305,78 @@ async def test_a_race_fails_if_its_loser_cannot_be_undone(client, launch, log):
     await instance.retry()
     assert (await failure_of(instance)).code == "compensation_failed"
     assert sorted(log) == ["quick1", "slow1"]
+
+
+STUCK = chain(undoable("slow"), node("never", "wait", {"event": "never"}))
+FAILS = chain(HEAR, BREAKS)
+
+
+def caught(fan):
+    """A graph that returns the error of this node."""
+    ends = [node("done", "end"), node("caught", "end", {"output": ref("steps.fan.error")})]
+    return graph([START, fan, *ends], ["start fan", "fan done", "fan error caught"])
+
+
+async def with_a_stuck_child(client, launch, log, flow):
+    log.stuck = ["slow1"]
+    instance = await launch(flow)
+    (child,) = await until(lambda: client.instances(parent=instance.id, node="never"))
+    await instance.signal("go")
+    return instance, child.id
+
+
+def first_fails():
+    first = node("first", "condition", {"when": {"field": "input.index", "op": "lt", "value": 1}})
+    nodes = [START, first, HEAR, BREAKS, *STUCK["nodes"][1:]]
+    edges = ["start first", "first true hear", "hear received breaks", "breaks slow"]
+    return graph(nodes, [*edges, "first false slow", "slow never", "never received done"])
+
+
+@pytest.mark.parametrize(
+    "fan",
+    [
+        fan_out("fan", a=FAILS, b=STUCK),
+        fan_out("fan", "any", a=FAILS, b=chain(undoable("slow"), HEAR | {"id": "never"}, BREAKS)),
+        node("fan", "map", {"items": [0, 1], "graph": first_fails()}),
+    ],
+    ids=["all", "any", "map"],
+)
+async def test_an_error_edge_is_told_that_a_sibling_was_not_undone(client, launch, log, fan):
+    instance, child = await with_a_stuck_child(client, launch, log, caught(fan))
+    error = await instance.result(30)
+    assert error["code"] == "compensation_failed"
+    assert (error["details"]["instance"], error["details"]["cause"]["code"]) == (child, "broken")
+
+
+async def test_results_past_the_limit_do_not_hide_a_sibling_that_was_not_undone(
+    client, launch, log, monkeypatch
+):
+    monkeypatch.setattr(limits, "MAP_RESULT_BYTES", 100)
+    flow = caught(fan_out("fan", a=chain(HEAR, output="x" * 1_000), b=STUCK))
+    instance, _ = await with_a_stuck_child(client, launch, log, flow)
+    error = await instance.result(30)
+    assert error["code"] == "compensation_failed"
+    assert error["details"]["cause"]["code"] == "payload_too_large"
+
+
+async def test_a_fans_own_compensation_does_not_hide_a_sibling_that_was_not_undone(
+    client, launch, log
+):
+    undo = {"type": "t.undo", "config": {"what": "all"}, "on": ["error"]}
+    flow = chain(fan_out("fan", a=FAILS, b=STUCK) | {"compensate": undo})
+    instance, _ = await with_a_stuck_child(client, launch, log, flow)
+    assert ((await failure_of(instance)).code, log) == ("compensation_failed", ["all"])
+
+
+async def test_a_parent_that_undoes_a_stuck_sibling_ends_as_it_first_would_have(
+    client, launch, log
+):
+    flow = chain(fan_out("fan", a=FAILS, b=STUCK))
+    instance, _ = await with_a_stuck_child(client, launch, log, flow)
+    assert (await failure_of(instance)).code == "compensation_failed"
+    log.stuck = []
+    await instance.retry()
+    assert ((await failure_of(instance)).code, log) == ("broken", ["slow1"])
 
 
 async def test_children_with_nothing_to_undo_leave_their_parent_retryable(launch, log):

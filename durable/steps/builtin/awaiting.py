@@ -6,10 +6,11 @@ Each function reads the fan afresh, so it may be called again after any crash or
 from collections.abc import Sequence
 
 from durable.graph.failures import FailureCode
-from durable.machine.child_steps import Brood, Ended
+from durable.machine.child_steps import Brood, Ended, may_hide
 from durable.machine.compensating import UNDO_CHILDREN
-from durable.machine.fans import Fan, FanStage, Word, has_winner
-from durable.machine.records import Ending, Signal, Status
+from durable.machine.fans import Fan, FanStage, Word
+from durable.machine.records import Ending, Failure, Signal, Status
+from durable.payloads import Json
 from durable.steps.context import Context, fan_scope, host_of
 from durable.steps.results import Fail, Wait
 from durable.steps.step_types import built_in
@@ -91,17 +92,21 @@ async def _children_undone(ctx: Context, signal: Signal) -> Wait | None:
     return None
 
 
-async def loser_not_undone(ctx: Context, stored: StoredFan) -> str | None:
-    """Return a branch that lost a race and still has something to compensate, if there is one."""
-    if not has_winner(stored.fan):
-        return None
-    return next((child for child, _ in await _undoable(ctx, stored, stored.fan.decider)), None)
+async def check_undone(ctx: Context, stored: StoredFan, cause: Fail | None = None) -> None:
+    """Fail a visit that has a winner, or fails for a `cause`, if a child is left half undone."""
+    if cause and not may_hide(ctx._program.steps[ctx.node], cause.code):
+        return
+    if child := await fans.uncompensated_child(host_of(ctx).store, stored.id):
+        raise not_undone(child, cause)
 
 
-def not_undone(child: str) -> Fail:
+def not_undone(child: str, cause: Fail | None = None) -> Fail:
     """Return the failure of a visit whose child still has something to compensate."""
     message = f"Its child {child} could not be compensated."
-    return Fail(FailureCode.COMPENSATION_FAILED, message, {"instance": child})
+    details: Json = {"instance": child}
+    if cause:
+        details["cause"] = Failure(cause.code, cause.message, cause.details).as_json()
+    return Fail(FailureCode.COMPENSATION_FAILED, message, details)
 
 
 async def _find(ctx: Context) -> StoredFan | None:
@@ -116,7 +121,5 @@ async def _has_settled(ctx: Context, stored: StoredFan) -> bool:
     return True
 
 
-async def _undoable(
-    ctx: Context, stored: StoredFan, spared: int | None = None
-) -> list[tuple[str, int]]:
-    return await fans.undoable_children(host_of(ctx).store, stored.id, stored.fan.size, spared, 1)
+async def _undoable(ctx: Context, stored: StoredFan) -> list[tuple[str, int]]:
+    return await fans.undoable_children(host_of(ctx).store, stored.id, stored.fan.size, None, 1)

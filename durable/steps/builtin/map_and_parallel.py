@@ -7,13 +7,14 @@ from durable.graph.builtins import MapConfig, ParallelConfig
 from durable.graph.failures import EvaluationError
 from durable.machine import child_steps
 from durable.machine.child_steps import Brood
-from durable.machine.fans import Fan
+from durable.machine.fans import Fan, has_winner
 from durable.payloads import Json
 from durable.steps.builtin import awaiting
 from durable.steps.builtin.awaiting import UNTIL_SETTLED
 from durable.steps.context import Context, host_of
 from durable.steps.results import Fail, Wait
 from durable.steps.step_types import built_in
+from durable.store.fans import StoredFan
 
 
 @built_in("map", guarded=False)
@@ -57,22 +58,34 @@ async def _result(ctx: Context, branches: Sequence[str] | None = None) -> Json |
     stored = await awaiting.settled_fan(ctx)
     if stored is None:
         return UNTIL_SETTLED
-    fan = stored.fan
+    fan, children = stored.fan, host_of(ctx).children
+    try:
+        await _check(ctx, stored, branches)
+    except Fail:
+        await children.pass_up_consumptions(stored, failing=True)
+        raise
+    await children.pass_up_consumptions(stored, failing=False)
+    ended = await awaiting.ended_children(ctx, stored, fan.decider, completed=fan.collects)
     with _failing():
-        culprit = child_steps.culprit(fan)
-        loser = await awaiting.loser_not_undone(ctx, stored)
-        failing = culprit is not None or loser is not None
-        await host_of(ctx).children.pass_up_consumptions(stored, failing=failing)
-        if loser is not None:
-            raise awaiting.not_undone(loser)
+        if branches:
+            return child_steps.parallel_output(fan, branches, ended)
+        return child_steps.map_output(fan, ended)
+
+
+async def _check(ctx: Context, stored: StoredFan, branches: Sequence[str] | None) -> None:
+    """Raise `Fail` if the way that its children ended fails the step."""
+    try:
+        with _failing():
+            culprit = child_steps.culprit(stored.fan)
         if culprit is not None:
             (child,) = await awaiting.ended_children(ctx, stored, culprit)
             failure = child_steps.failure_from(child, branches[culprit] if branches else None)
             raise Fail(failure.code, failure.message, failure.details)
-        children = await awaiting.ended_children(ctx, stored, fan.decider, completed=fan.collects)
-        if branches:
-            return child_steps.parallel_output(fan, branches, children)
-        return child_steps.map_output(fan, children)
+    except Fail as cause:
+        await awaiting.check_undone(ctx, stored, cause)
+        raise
+    if has_winner(stored.fan):
+        await awaiting.check_undone(ctx, stored)
 
 
 @contextmanager
