@@ -107,5 +107,6 @@ from .store.overview import Lane as Lane
 from .store.overview import LiveCounts as LiveCounts
 from .store.overview import WorkerSummary as WorkerSummary
 from .store.triggers.hooks import Hook as Hook
+from .store.triggers.refusals import Refusal as Refusal
 from .store.triggers.schedules import Schedule as Schedule
 from .store.versions import VersionSummary as VersionSummary

@@ -35,6 +35,7 @@ COMMANDS = {
     "signal": ("events:signal", "Send an event to one instance."),
     "touch": ("events:touch", "Check a subject's condition waits again."),
     "schedules": ("triggers:schedules", "List schedules, with their next and last slots."),
+    "refusals": ("triggers:refusals", "List the starts that events and slots were refused."),
     "hook": ("triggers:hook", "Print or rotate a webhook's address and secret."),
     "list": ("instances:list_instances", "List instances, newest first."),
     "show": ("instances:show", "Show an instance's status and its timeline."),
@@ -54,6 +55,7 @@ COMMANDS = {
     "ui": ("ui:ui", "Serve the dashboard and the HTTP API."),
     "migrate": ("databases:migrate", "Create or update the engine's tables."),
     "prune": ("operating:prune", "Delete the instances that ended long enough ago."),
+    "unsubscribe": ("operating:unsubscribe", "Give up on a removed listener or endpoint."),
     "doctor": ("operating:doctor", "Look for what keeps instances from moving."),
     "db": ("databases:db", "Start, stop or find the local database."),
 }

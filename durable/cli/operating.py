@@ -1,10 +1,11 @@
-"""`durable doctor` and `durable prune`."""
+"""`durable doctor`, `prune` and `unsubscribe`."""
 
 from dataclasses import asdict
 
 from durable.cli import terminal
 from durable.cli.arguments import AsJson
 from durable.cli.connecting import DEFAULT_SERVER, DEFAULT_TARGET, Server, Target
+from durable.errors import InvalidInput
 
 
 async def doctor(
@@ -56,3 +57,25 @@ async def prune(
         terminal.say(
             f"Old enough, but kept for a child or for something owed: {pruned.held_back:,}."
         )
+
+
+async def unsubscribe(
+    topic: str, /, *, yes: bool = False, as_json: AsJson = False, at: Server = DEFAULT_SERVER
+) -> None:
+    """Drop the messages for a listener or an endpoint that the app no longer has.
+
+    Parameters
+    ----------
+    topic
+        A lifecycle event's name, or "webhook NAME", as `durable doctor` gives it.
+    yes
+        Required, because this cannot be undone.
+    """
+    if not yes:
+        raise InvalidInput(f'This deletes the messages for "{topic}". Add --yes to go ahead.')
+    async with at.connect() as client:
+        dropped = await client.unsubscribe(topic)
+    if as_json:
+        terminal.say_json({"topic": topic, "dropped": dropped})
+    else:
+        terminal.say(f'Unsubscribed from "{topic}". Messages dropped: {dropped:,}.')

@@ -1,4 +1,4 @@
-"""`durable schedules` and `durable hook`."""
+"""`durable schedules`, `refusals` and `durable hook`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -6,6 +6,7 @@ from dataclasses import asdict
 from durable.cli import terminal
 from durable.cli.arguments import AsJson, DefinitionKey
 from durable.cli.connecting import DEFAULT_TARGET, Target
+from durable.store.triggers.refusals import Refusal
 from durable.store.triggers.schedules import Schedule
 
 _MINUTES = "%Y-%m-%d %H:%M %Z"
@@ -43,6 +44,46 @@ def _note(schedule: Schedule) -> str:
         schedule.problem,
     ]
     return " ".join(filter(None, notes))
+
+
+async def refusals(
+    key: str | None = None,
+    /,
+    *,
+    limit: int = 100,
+    as_json: AsJson = False,
+    target: Target = DEFAULT_TARGET,
+) -> None:
+    """List the starts that events and slots were refused in the last 7 days, newest first.
+
+    Parameters
+    ----------
+    key
+        Only those of the definition with this key.
+    limit
+        The most to list.
+    """
+    async with target.connect() as client:
+        found = await client.refusals(key, limit=limit)
+    terminal.say_found(found, _say_refusals, "No triggered start was refused.", as_json=as_json)
+
+
+def _say_refusals(found: Sequence[Refusal]) -> None:
+    terminal.say_table(
+        ["AT", "DEFINITION", "OWNER", "EVENT", "SUBJECT", "CORRELATION", "CAUSE"],
+        (
+            [
+                terminal.moment(r.at),
+                r.definition,
+                r.owner,
+                r.event,
+                r.subject,
+                r.correlation,
+                r.cause,
+            ]
+            for r in found
+        ),
+    )
 
 
 async def hook(

@@ -61,6 +61,15 @@ AILMENTS = (
         "Fix that error. They are tried again by themselves.",
     ),
     Ailment(
+        "refused_starts",
+        symptoms.REFUSED_STARTS,
+        "Triggered starts of {label} that were refused, up to {age} ago: {count}. "
+        "One's cause: {cause}",
+        "`durable refusals KEY` lists each with its owner and event. None is tried again: fix the "
+        "cause, then send the event anew, or start the definition.",
+        harmless=True,
+    ),
+    Ailment(
         "stuck_instances",
         symptoms.BACKING_OFF,
         "Instances of {label} with a step that keeps failing, and a long wait to retry: {count}.",
@@ -94,7 +103,8 @@ AILMENTS = (
         "uncarried_messages",
         symptoms.UNCARRIED_MESSAGES,
         "Messages for {label} that no worker has taken, for up to {age}: {count}.",
-        "Run a worker whose app has that endpoint or listener. Until then they cannot be pruned.",
+        "Run a worker whose app has that endpoint or listener. If it has gone for good, "
+        "`durable unsubscribe TOPIC` drops them. Until then their instances cannot be pruned.",
     ),
     Ailment(
         "failing_schedule",

@@ -3,20 +3,27 @@
 from collections.abc import AsyncIterator
 from typing import Unpack
 
+from durable import payloads
+from durable.client.arguments import check_key
 from durable.client.bulk import BulkResult, Selection, Verdict
 from durable.client.doctor import Checkup, examine
 from durable.client.overview import Overview, survey
-from durable.client.paging import Page
+from durable.client.paging import Page, check_limit
 from durable.client.publishing import Version
 from durable.client.searching import Filters, check_filters, fetch_page
 from durable.client.session import Session
-from durable.errors import NotAllowed
+from durable.errors import InvalidInput, NotAllowed, did_you_mean
 from durable.graph.reading import GraphLike
+from durable.graph.wording import show
 from durable.runtime.operations import pruning
 from durable.runtime.operations.pruning import Pruned
 from durable.runtime.operations.retention import AgesLike, check_ages
+from durable.steps.endpoints import TOPIC_PREFIX
+from durable.steps.listeners import Occasion
 from durable.steps.results import DurationLike
+from durable.store import outbox
 from durable.store.instances import InstanceSummary
+from durable.store.triggers.refusals import Refusal, latest
 from durable.store.triggers.schedules import Schedule, armed
 
 
@@ -100,6 +107,34 @@ class Operating:
     async def schedules(self) -> list[Schedule]:
         """List the active schedules with their next and last slots, the soonest first."""
         return await armed(await self._session.ready(), self._owner)
+
+    async def refusals(self, definition: str | None = None, *, limit: int = 100) -> list[Refusal]:
+        """List the starts that events and slots were refused in the last 7 days, newest first."""
+        check_limit(limit)
+        key = None if definition is None else check_key(definition)
+        return await latest(await self._session.ready(), self._owner, key, limit)
+
+    async def unsubscribe(self, topic: str) -> int:
+        """Give up on a listener or an endpoint that the app no longer has, and count what is lost.
+
+        `topic` is a lifecycle event's name, or "webhook NAME". Its waiting messages are deleted,
+        and no more are written for a listener. This is refused while any worker carries the topic.
+        """
+        if self._owner:
+            raise NotAllowed("Only a client that is not confined to an owner can unsubscribe.")
+        payloads.check_name(topic, "The topic")
+        if topic not in list(Occasion) and not topic.startswith(TOPIC_PREFIX):
+            raise InvalidInput(
+                f'A topic is a lifecycle event or "webhook NAME", not {show(topic)}.'
+                + did_you_mean(topic, Occasion)
+            )
+        dropped = await outbox.unsubscribe(await self._session.ready(), topic)
+        if dropped is None:
+            raise InvalidInput(
+                f"A worker has carried {show(topic)} within the last minute. Deploy the app "
+                "without it first, and try again a minute after the last old worker has stopped."
+            )
+        return dropped
 
     async def overview(self, window: DurationLike = "24h") -> Overview:
         """Return the throughput and failures of the last `window`, the backlog and the workers."""

@@ -38,7 +38,7 @@ class Outbox:
         self._carrying: dict[str, asyncio.Task[None]] = {}
         self._carried: list[str] = []
         self._room = dict.fromkeys(couriers, _AT_ONCE_OF_A_TOPIC)
-        self._renew_at = 0.0
+        self._renew_at = self._subscribe_at = 0.0
         self._closing = False
 
     async def close(self, grace: float) -> None:
@@ -51,6 +51,9 @@ class Outbox:
         await self._forget_carried()
 
     async def _one_pass(self) -> float:
+        if monotonic() >= self._subscribe_at:
+            await outbox.subscribe(self._db, self.topics)
+            self._subscribe_at = monotonic() + outbox.RENEW_SECONDS
         await self._forget_carried()
         if self._carrying and monotonic() >= self._renew_at:
             self._renew_at = monotonic() + self._hold / 4

@@ -9,6 +9,8 @@ from durable.errors import ConfigurationError
 # A base64 decoder skips what it does not know, so a passphrase would become another, weaker key.
 _SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2,4})={0,2}")
 
+TOPIC_PREFIX = "webhook "
+
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
@@ -33,7 +35,7 @@ class Endpoint:
     @property
     def topic(self) -> str:
         """Its topic in the outbox, so that only a worker that knows it takes its deliveries."""
-        return f"webhook {self.name}"
+        return TOPIC_PREFIX + self.name
 
 
 def _is_web_address(url: object) -> bool:

@@ -8,6 +8,9 @@ from durable import payloads
 from durable.payloads import Json
 from durable.store.database import Connection, Database
 
+RENEW_SECONDS = 20
+"""How often a worker subscribes again, which is well within the minute that protects a topic."""
+
 _POST = """
 INSERT INTO durable.outbox (instance_id, topic, payload) VALUES ($1, $2, $3) RETURNING id::text
 """
@@ -15,7 +18,20 @@ _ANNOUNCE = """
 INSERT INTO durable.outbox (instance_id, topic, payload)
 SELECT $1, topic, $3 FROM durable.subscriptions WHERE topic = $2
 """
-_SUBSCRIBE = "INSERT INTO durable.subscriptions SELECT unnest($1::text[]) ON CONFLICT DO NOTHING"
+_SUBSCRIBE = """
+INSERT INTO durable.subscriptions SELECT unnest($1::text[])
+ON CONFLICT (topic) DO UPDATE SET renewed_at = excluded.renewed_at
+"""
+_UNSUBSCRIBE = """
+DELETE FROM durable.subscriptions WHERE topic = $1 AND renewed_at < durable.now() - interval '1 min'
+"""
+_SUBSCRIBED = "SELECT FROM durable.subscriptions WHERE topic = $1"
+# A worker that comes back meanwhile gets what is left.
+_DROP = f"""
+DELETE FROM durable.outbox WHERE id = ANY(ARRAY(
+    SELECT id FROM durable.outbox WHERE topic = $1 AND NOT EXISTS ({_SUBSCRIBED}) LIMIT 2000))
+RETURNING 1
+"""
 _TAKE = """
 WITH chosen AS MATERIALIZED (
     SELECT o.id FROM unnest($1::text[], $4::integer[]) AS t (topic, room) CROSS JOIN LATERAL (
@@ -76,13 +92,24 @@ async def post(db: Database, instance_id: str, notice: Notice, conn: Connection)
 
 
 async def announce(db: Database, instance_id: str, notice: Notice, conn: Connection) -> None:
-    """Write a lifecycle event in a transaction, if any worker has ever listened to it."""
+    """Write a lifecycle event in a transaction, if its topic is subscribed to."""
     await db.fetch(_ANNOUNCE, instance_id, notice.topic, db.seal(notice.payload), conn=conn)
 
 
 async def subscribe(db: Database, topics: Sequence[str]) -> None:
     """Let processes with no app, such as one that terminates an instance, know of listeners."""
-    await db.fetch(_SUBSCRIBE, topics)
+    await db.fetch(_SUBSCRIBE, sorted(topics))  # The lock order.
+
+
+async def unsubscribe(db: Database, topic: str) -> int | None:
+    """Forget a topic, and count the messages that go with it. None if a worker still carries it."""
+    await db.fetch(_UNSUBSCRIBE, topic)
+    if await db.fetch(_SUBSCRIBED, topic):
+        return None
+    dropped = 0
+    while rows := await db.fetch(_DROP, topic):
+        dropped += len(rows)
+    return dropped
 
 
 async def take(db: Database, room: Mapping[str, int], most: int, seconds: float) -> list[Message]:

@@ -66,6 +66,10 @@ SELECT coalesce((SELECT key FROM durable.definitions WHERE id = p.definition_id)
        happened_at, last_error
 {_STARTS} AND failures > 0 AND happened_at <= {_LATE}
 """
+REFUSED_STARTS = f"""
+SELECT definition, NULL::uuid, refused_at, cause FROM durable.refusals WHERE {_mine("owner")}
+ORDER BY id DESC
+"""
 # A backoff that has grown past the patience stands for many failures, with no history to read.
 BACKING_OFF = f"""
 SELECT {_of_instance("definition")}, instance_id, NULL::timestamptz, NULL FROM durable.waits

@@ -104,11 +104,13 @@ OF_INSTANCES = (
 _OWNED = "owner = $1 AND owner <> ''"  # The second half lets a generic plan use a partial index.
 _EMITTED = f"EXISTS (SELECT FROM durable.events WHERE id = event_id AND {_OWNED})"
 _CORRELATION = "substr(address, 3) AS correlation"
+_REFUSAL = ("definition", "event", "subject", "correlation", "happened_at", "cause")
 
 OF_OWNER = (
     Table("deliveries", rows=_EMITTED),
     Table("pending_starts", rows=_EMITTED),
     Table("events", Export("event", ("id",), (*_EVENT, _CORRELATION), ("payload",)), _OWNED),
+    Table("refusals", Export("refusal", ("id",), _REFUSAL), _OWNED),
 )
 """What an owner has besides instances and definitions. $1 is the owner."""
 

@@ -115,6 +115,8 @@ CALLS = {
     "emit_many": lambda me, it: me.emit_many([{"event": "go", "subject": it.subject}]),
     "touch": lambda me, it: me.touch(it.subject),
     "schedules": lambda me, it: me.schedules(),
+    "refusals": [lambda me, it: me.refusals(), lambda me, it: me.refusals(it.key)],
+    "unsubscribe": lambda me, it: me.unsubscribe("instance.started"),
     "prune": lambda me, it: me.prune(0),
     "doctor": lambda me, it: me.doctor(patience=0),
     "instance": lambda me, it: me.instance(it.completed),

@@ -38,6 +38,8 @@ async def test_users_text_is_neither_markup_nor_control_characters(
     owner = client.for_owner(TEXT)
     await owner.publish(TEXT, flow)
     await owner.publish(f"{TEXT}2", triggered({"trigger": "schedule", "cron": "@yearly"}))
+    odd = {"field": "trigger.payload", "op": "gt", "value": 1}
+    await owner.publish("odd", triggered({"trigger": "event", "event": TEXT, "condition": odd}))
     await start_worker()
     failed, asking, _ = [await owner.start(TEXT, TEXT, by=TEXT, idempotency_key=k) for k in "abc"]
     await failed.pause(by=TEXT)
@@ -48,6 +50,7 @@ async def test_users_text_is_neither_markup_nor_control_characters(
     await failure_of(failed)
     await until_waiting(asking, "sign")
     await until(lambda: db.fetchval("SELECT last_error FROM outbox"))
+    await until(owner.refusals)
     await skip_time(timedelta(minutes=2))
     await client.owners.pause(f"{TEXT}2")
 
@@ -59,6 +62,7 @@ async def test_users_text_is_neither_markup_nor_control_characters(
     request_id = (await request_of(client, asking)).id
     unconfined = [
         ["doctor"],
+        ["unsubscribe", f"webhook {TEXT}", "--yes"],
         ["owner", "paused"],
         ["owner", "export", TEXT],
         ["owner", "resume", f"{TEXT}2"],
@@ -88,6 +92,7 @@ async def test_users_text_is_neither_markup_nor_control_characters(
         ["signal", asking.id, TEXT],
         ["touch", f"invoice:{TEXT}"],
         ["schedules"],
+        ["refusals"],
         ["hook", TEXT],
         ["approvals", "--user", TEXT],
         ["approve", request_id, "--user", f"{TEXT}2"],

@@ -9,7 +9,8 @@ SELECT NOT EXISTS (SELECT FROM deliveries) AND NOT EXISTS (SELECT FROM pending_s
 """
 _TABLES = """
 SELECT tablename FROM pg_tables
-WHERE schemaname = current_schema() AND tablename NOT IN ('workers', 'sweeps', 'invoices')
+WHERE schemaname = current_schema()
+  AND tablename NOT IN ('workers', 'sweeps', 'subscriptions', 'invoices')
 """
 
 

@@ -20,6 +20,7 @@ from durable.steps.subjects import subject_lane
 from durable.store.database import Database
 from durable.store.triggers import pending
 from durable.store.triggers.pending import Emitted, Pending, Route, Taken
+from durable.store.triggers.refusals import Refusal
 
 log = logging.getLogger("durable.worker")
 
@@ -32,8 +33,8 @@ class Verdict:
     starts: list[tuple[Candidate, Pending]] = field(default_factory=list)
     """Each with the row to write instead, should its version turn out not to be current."""
     later: list[Pending] = field(default_factory=list)
-    refusals: list[tuple[str, str]] = field(default_factory=list)
-    """A definition's key and the reason."""
+    refusals: list[tuple[Refusal, str]] = field(default_factory=list)
+    """Each with its whole reason, for the log."""
     owner: str | None = None
     """The owner that the event takes from its subject."""
 
@@ -85,7 +86,7 @@ class Judge:
             yield
         except Exception as error:
             if key and isinstance(error, REFUSALS):
-                verdict.refusals.append((key, cause(error)))
+                verdict.refusals.append((self._refusal(verdict, key, error), cause(error)))
                 return
             failures, why = row.failures + 1, stored_cause(error, self._db)
             due_at = row.due_at + backoff(failures)
@@ -93,6 +94,18 @@ class Judge:
             what = f'Starting "{key}"' if key else "Finding an event's owner"
             trouble = "%s failed with %s, and will be tried again."
             self._troubles[trouble, what, Private(cause(error))] += 1
+
+    def _refusal(self, verdict: Verdict, key: str, error: Exception) -> Refusal:
+        taken, why = verdict.taken, stored_cause(error, self._db)
+        event, row = taken.event, taken.row
+        if event is None:
+            owner = self._vetter.owner_of(row.series, taken.definition_owner)
+            return Refusal(key, owner, None, row.series or None, None, row.happened_at, why)
+        owner, (kind, _, value) = verdict.owner or event.owner, (event.address or "").partition(":")
+        correlation = value if kind == "c" else None
+        return Refusal(
+            key, owner or None, event.name, event.subject, correlation, row.happened_at, why
+        )
 
     async def _slot(self, verdict: Verdict, subject: Subject | None) -> None:
         taken = verdict.taken

@@ -19,6 +19,7 @@ from durable.runtime.telemetry.logs import Private
 from durable.runtime.triggers.vetting import HOLD, LOAD_SECONDS, REFUSALS, TURN_SECONDS, Vetter
 from durable.store.hints import Hint
 from durable.store.triggers import due, overlap, schedules
+from durable.store.triggers.refusals import Refusal
 from durable.store.triggers.schedules import Position
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class _Turn:
             if await self._go_through_page(at.next_slot):
                 at.scanned, at.failures = None, 0
                 at.next_slot = self._after(at.next_slot)
-            if len(at.chosen) >= _STARTS or monotonic() > deadline:
+            if len(at.chosen) + len(at.refused) >= _STARTS or monotonic() > deadline:
                 return
 
     def _begin(self) -> None:
@@ -161,6 +162,11 @@ class _Turn:
             return await vetter.for_slot(self._version, at.owner, slot, subject) is not None
         except REFUSALS as error:
             at.last_error = stored_cause(error, self._engine.db)
+            named = (
+                payloads.storable(key, 1_000).replace("\0", "\\0") or None
+            )  # It may be the fault.
+            definition, owner = self._version.definition, vetter.owner_of(key, at.owner)
+            at.refused.append(Refusal(definition, owner, None, named, None, slot, at.last_error))
             about = f" for {key!r}" if key else ""
             name = _name(self._version, at)
             why = Private(cause(error))

@@ -14,7 +14,7 @@ from durable.store import events, starts
 from durable.store.database import Connection, Database
 from durable.store.hints import Hint
 from durable.store.starts import Start, Terms
-from durable.store.triggers import due, pending
+from durable.store.triggers import due, pending, refusals
 from durable.store.triggers.pending import Pending, Taken
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ async def start_pending(engine: "Engine") -> float:
         return min(seconds, POLL_SECONDS)
     batch = await pending.take(db, lanes, _BATCH, _BATCH_BYTES, HOLD)
     if not batch:
+        await refusals.expire(db)
         return LOCKED_SECONDS
     vetter = Vetter(db, registry, engine.once_db.lend)
     verdicts = await Judge(db, engine.programs, registry, vetter).judge(batch)
@@ -47,10 +48,12 @@ async def start_pending(engine: "Engine") -> float:
         await events.give_owners(db, conn, owners)
         overtaken = await _create(db, conn, verdicts)
         await pending.add(db, conn, [*overtaken, *(row for v in verdicts for row in v.later)])
+        await refusals.add(db, conn, [refusal for v in verdicts for refusal, _ in v.refusals])
 
     for verdict in verdicts:
-        for key, reason in verdict.refusals:
-            log.warning('%s did not start "%s". %s', _source(verdict.taken), key, Private(reason))
+        for refusal, reason in verdict.refusals:
+            source = _source(verdict.taken)
+            log.warning('%s did not start "%s". %s', source, refusal.definition, Private(reason))
     if owners:
         engine.hint(Hint.EVENTS)
     for hint in {candidate.hint for verdict in verdicts for candidate, _ in verdict.starts}:

@@ -79,6 +79,12 @@ class Vetter:
                 self._subjects[subject, record.owner] = record
         return self._subjects[subject, owner]
 
+    def owner_of(self, subject_key: str, owner: str) -> str | None:
+        """Say whose the instance is that an owner's schedule starts for a subject, once loaded."""
+        subject = Subject.from_key(subject_key or None)
+        record = self._subjects.get((subject, owner)) if subject else None
+        return owner or (record.owner if record else None)
+
     async def vet(
         self, candidate: Candidate, now: datetime, where: Json = None
     ) -> Candidate | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from durable.store.database import Database
 from durable.store.triggers.overlap import FREE
 from durable.store.triggers.pending import SETTLED
+from durable.store.triggers.refusals import NEXT_EXPIRY
 from durable.store.triggers.schedules import SERVED
 
 NEXT_START = f"""(
@@ -19,7 +20,8 @@ NEXT_SLOT = f"""least(
     CASE WHEN EXISTS ({FREE} OFFSET 0) THEN durable.now() END
 )"""
 _SECONDS = "SELECT coalesce(extract(epoch FROM {} - durable.now())::float8, 'infinity')"
-_START_IN, _SLOT_IN = (_SECONDS.format(instant) for instant in (NEXT_START, NEXT_SLOT))
+_START_IN = _SECONDS.format(f"least({NEXT_START}, {NEXT_EXPIRY})")
+_SLOT_IN = _SECONDS.format(NEXT_SLOT)
 
 
 def lanes_of(subject_types: Iterable[str]) -> list[str]:
@@ -28,7 +30,7 @@ def lanes_of(subject_types: Iterable[str]) -> list[str]:
 
 
 async def seconds_to_start(db: Database, lanes: list[str]) -> float:
-    """Return how long it is until a pending start is due, which may be for ever."""
+    """Return how long it is until a pending start is due or a refusal old. It may be for ever."""
     return float((await db.fetch(_START_IN, lanes))[0][0])
 
 

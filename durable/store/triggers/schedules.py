@@ -10,6 +10,8 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from durable.store.database import Database
+from durable.store.triggers import refusals
+from durable.store.triggers.refusals import Refusal
 
 _PAUSED = "EXISTS (SELECT FROM durable.paused_owners WHERE owner = s.owner OFFSET 0)"
 SERVED = f"lane || '' = ANY($1::text[]) AND NOT {_PAUSED}"
@@ -50,11 +52,13 @@ WITH fenced AS (
     INSERT INTO durable.pending_starts (definition_id, happened_at, due_at, lane, series)
     SELECT definition_id, slot, durable.now(), split_part(subject, ':', 1), subject
     FROM chosen WHERE NOT in_line
+), lined AS (
+    INSERT INTO durable.schedule_lines AS l (definition_id, subject, waiting)
+    SELECT definition_id, subject, array_agg(slot ORDER BY slot) FROM chosen WHERE in_line
+    GROUP BY definition_id, subject
+    ON CONFLICT (definition_id, subject) DO UPDATE SET waiting = l.waiting || excluded.waiting
 )
-INSERT INTO durable.schedule_lines AS l (definition_id, subject, waiting)
-SELECT definition_id, subject, array_agg(slot ORDER BY slot) FROM chosen WHERE in_line
-GROUP BY definition_id, subject
-ON CONFLICT (definition_id, subject) DO UPDATE SET waiting = l.waiting || excluded.waiting
+SELECT definition_id FROM fenced
 """
 _LIST = f"""
 SELECT d.key, nullif(s.owner, ''), s.timetable, s.timezone, s.next_slot, s.last_slot, s.starts,
@@ -107,6 +111,7 @@ class Position:
     """The slot and the subject's key, or "", of each start that it now owes."""
     in_line: bool = False
     """Whether those wait for the instances before them."""
+    refused: list[Refusal] = field(default_factory=list)
 
 
 async def take(db: Database, lanes: Sequence[str], most: int, hold: timedelta) -> list[Position]:
@@ -115,14 +120,20 @@ async def take(db: Database, lanes: Sequence[str], most: int, hold: timedelta) -
 
 
 async def save(db: Database, positions: Sequence[Position]) -> None:
-    """Store positions and their starts, other than those that someone else has changed since."""
+    """Store positions with their starts and refusals, unless someone else has changed them."""
     ordered = sorted(positions, key=lambda position: position.definition_id)  # The lock order.
     starts = [(p.definition_id, *start, p.in_line) for p in ordered for start in p.chosen]
-    await db.fetch(
-        _SAVE,
+    columns = (
         *([getattr(position, name) for position in ordered] for name in _SAVED),
         *([start[column] for start in starts] for column in range(4)),
     )
+    if not any(position.refused for position in positions):
+        await db.fetch(_SAVE, *columns)
+        return
+    async with db.transaction() as conn:
+        saved = {id for (id,) in await db.fetch(_SAVE, *columns, conn=conn)}
+        refused = [each for p in ordered if p.definition_id in saved for each in p.refused]
+        await refusals.add(db, conn, refused)
 
 
 async def armed(db: Database, owner: str, most: int | None = None) -> list[Schedule]:
