@@ -1,5 +1,7 @@
 """The arguments that several commands share."""
 
+import getpass
+import os
 import re
 import sys
 from contextlib import redirect_stdout
@@ -10,11 +12,12 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from durable import limits
-from durable.errors import InvalidInput, LimitExceeded
+from durable.errors import ConfigurationError, Finding, InvalidGraph, InvalidInput, LimitExceeded
+from durable.graph.reading import Imported, naming
 from durable.json_text import parse_json
 from durable.payloads import Json
 from durable.steps.app import App
-from durable_worker.loading import load_app
+from durable_worker.loading import load, load_app
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 InstanceId = Annotated[str, Parameter(help="The instance's id, as `durable list` shows it.")]
@@ -47,10 +50,44 @@ AppName = Annotated[
 _FILE_BYTES = 4 * limits.PAYLOAD_BYTES
 
 
+def login_name() -> str:
+    """Return the name of the account that runs this command."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's account often has none.
+        return "operator"
+
+
 def read_app(name: str | None) -> App:
     """Import the named app. With no name, only the built-in steps exist."""
     with redirect_stdout(sys.stderr):  # What the module prints is no part of the answer.
         return load_app(name) if name else App()
+
+
+def names_object(argument: str | Path) -> bool:
+    """Say whether an argument is MODULE:NAME. A file of that very name comes first."""
+    return bool(re.fullmatch(r"[\w./]+:\w+", str(argument))) and not os.path.exists(argument)  # noqa: PTH110
+
+
+def names_object_here(argument: str) -> bool:
+    """The same where it could be a definition's key: only if the module is in this directory."""
+    module = argument.partition(":")[0].removesuffix(".py").removeprefix("./").replace(".", "/")
+    files = f"{module}.py", f"{module}/__init__.py"
+    return names_object(argument) and any(map(os.path.isfile, files))
+
+
+def read_source(argument: str | Path) -> Path | Imported:
+    """Return the file that a graph argument names, or the builder's graph at MODULE:NAME."""
+    if not names_object(argument):
+        return Path(argument)
+    from durable.graph.builder import Graph
+
+    name = str(argument)
+    with naming(name), redirect_stdout(sys.stderr):
+        try:
+            return Imported(name, load(name, Graph).to_json())
+        except ConfigurationError as error:
+            raise InvalidGraph([Finding("invalid_structure", None, "", str(error))]) from None
 
 
 def read_subject(argument: str | None) -> tuple[str, str] | None:

@@ -1,6 +1,7 @@
 """`durable dev`. This process keeps the port and the token, and never imports the user's code."""
 
 import asyncio
+import dataclasses
 import os
 import pickle
 import signal
@@ -8,12 +9,13 @@ import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from durable.cli import terminal
+from durable.cli.arguments import names_object
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.cli.dev_process import EXIT_SECONDS, NO_SUCH_APP, Plan
+from durable.cli.trials import Replace
 from durable.cli.ui import Site, stop_on_signal
 from durable.errors import ConfigurationError
 from durable.store.local import LocalDatabase
@@ -25,6 +27,7 @@ async def dev(
     graphs: Path | None = None,
     /,
     *,
+    replace: Replace = False,
     site: Site | None = None,
     target: Target = DEFAULT_TARGET,
 ) -> int:
@@ -35,7 +38,8 @@ async def dev(
     app
         The MODULE:APP that has the step types, from the current directory.
     graphs
-        A folder of graphs to keep published, or one file. By default "graphs", if there is one.
+        A folder of graphs to keep published, one file, or MODULE:NAME. By default "graphs", if
+        there is one.
     """
     site = site or Site()
     folder = _find(graphs)
@@ -43,13 +47,14 @@ async def dev(
         stop = stop_on_signal()
         async with _database(target) as located:
             site.announce(listener)
-            return await _reload_on_change(Plan(app, folder, site, located), listener, stop)
+            plan = Plan(app, folder, site, located, replace)
+            return await _reload_on_change(plan, listener, stop)
 
 
 def _find(graphs: Path | None) -> Path | None:
     if graphs is None:
         return Path("graphs") if Path("graphs").is_dir() else None
-    if not graphs.exists():
+    if not (graphs.exists() or names_object(graphs)):
         raise ConfigurationError(f"There is no folder or file {graphs}. Check the path.")
     return graphs
 
@@ -57,10 +62,10 @@ def _find(graphs: Path | None) -> Path | None:
 @asynccontextmanager
 async def _database(target: Target) -> AsyncIterator[Target]:
     """Migrate the database. The local one is left as it was found, running or not."""
-    located, local = replace(target, database=target.locate().url), LocalDatabase()
+    located, local = dataclasses.replace(target, database=target.locate().url), LocalDatabase()
     ours = located.database == LOCAL and not local.status().running
     try:
-        async with replace(located, codec=None).connect(migrate=True):
+        async with dataclasses.replace(located, codec=None).connect(migrate=True):
             pass
         yield located
     finally:
@@ -74,7 +79,7 @@ async def _reload_on_change(plan: Plan, listener: socket.socket, stop: asyncio.E
         async for changed in _changes(plan.graphs, stop):
             if changed:
                 terminal.note(f"{os.path.relpath(changed[0])} has changed. Reloading.")  # noqa: ASYNC240
-                plan = replace(plan, first=False)
+                plan = dataclasses.replace(plan, first=False)
             if changed or process is None:
                 await running.aclose()
                 process = await running.enter_async_context(_running(plan, listener))
@@ -91,7 +96,9 @@ async def _changes(graphs: Path | None, stop: asyncio.Event) -> AsyncIterator[li
     """Yield the files that have changed, and often none. The first yield means it is watching."""
     from watchfiles import Change, PythonFilter, awatch
 
-    named = graphs and Path(os.path.realpath(graphs))  # noqa: ASYNC240
+    named = None
+    if graphs and not names_object(graphs):
+        named = Path(os.path.realpath(graphs))  # noqa: ASYNC240
     folders = {Path.cwd(), *([named.parent if named.is_file() else named] if named else [])}
     is_code = PythonFilter()
 

@@ -14,10 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from durable.cli import terminal
+from durable.cli.arguments import read_source
 from durable.cli.connecting import Target
 from durable.cli.templates import say_synced
+from durable.cli.trials import on_trial
 from durable.cli.ui import Site, stop_on_signal
-from durable.client.client import Client
+from durable.client import folder_sync
+from durable.client.publishing import Publisher
 from durable.errors import DurableError
 from durable.steps.app import App
 from durable_worker.exiting import exit_after
@@ -41,6 +44,7 @@ class Plan:
     graphs: Path | None
     site: Site
     target: Target
+    replace: bool
     first: bool = True
 
 
@@ -72,7 +76,7 @@ async def _serve(plan: Plan, app: App | None, listener: socket.socket, exports: 
         state = "No worker runs until that is mended. The dashboard is up."
         if app:
             if plan.graphs:
-                await _sync(client, plan.graphs)
+                await _sync(on_trial(client, replace=plan.replace), plan.graphs)
             worker = Worker(app, location.url, schema=location.schema, grace=_GRACE_SECONDS)
             worker.on_lifespan_entered = exports.begin
             try:
@@ -84,9 +88,9 @@ async def _serve(plan: Plan, app: App | None, listener: socket.socket, exports: 
         await plan.site.serve(client, listener, stop)
 
 
-async def _sync(client: Client, graphs: Path) -> None:
+async def _sync(publisher: Publisher, graphs: Path) -> None:
     try:
-        results = await client.definitions.sync(graphs)
+        results = await folder_sync.sync(publisher, read_source(graphs))
     except DurableError as error:
         terminal.complain(str(error))
     else:

@@ -1,10 +1,9 @@
 """`durable diff`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from durable.cli import terminal
-from durable.cli.arguments import AsJson, read_version
+from durable.cli.arguments import AsJson, names_object, names_object_here, read_source, read_version
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.client.definitions import Side
 from durable.errors import InvalidInput
@@ -28,18 +27,19 @@ async def diff(
     Parameters
     ----------
     key
-        A definition's key. Or the first of two .json files, which needs no database.
+        A definition's key. Or the first of two graphs, which needs no database.
     old
-        A version's number, "draft", or a .json file. Alone, a file is compared as the new one.
+        A version's number, "draft", a .json file or MODULE:NAME. Alone, a graph is compared as
+        the new one.
     new
         The same. By default the draft, or else the current version.
     """
-    if _is_file(key):
+    if _is_file(key) or (old and names_object_here(key)):
         if old is None or new is not None:
             raise InvalidInput("Compare `diff OLD.json NEW.json`, or `diff KEY NEW.json`.")
-        found = diff_graphs(read_template(Path(key)).graph, read_template(Path(old)).graph)
+        found = diff_graphs(*(read_template(read_source(side)).graph for side in (key, old)))
     else:
-        if new is None and old is not None and _is_file(old):
+        if new is None and old is not None and _is_graph(old):
             old, new = None, old
         sides = _side(old), _side(new)
         async with target.connect() as client:
@@ -57,10 +57,14 @@ def _is_file(argument: str) -> bool:
     return argument.lower().endswith(".json")
 
 
+def _is_graph(argument: str) -> bool:
+    return _is_file(argument) or names_object(argument)
+
+
 def _side(argument: str | None) -> "Side | None":
     if argument is None:
         return None
-    return Path(argument) if _is_file(argument) else read_version(argument)
+    return read_source(argument) if _is_graph(argument) else read_version(argument)
 
 
 def _lines(found: Diff) -> Iterator[str]:

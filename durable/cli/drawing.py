@@ -8,13 +8,17 @@ from cyclopts import Parameter
 
 from durable import drawing
 from durable.cli import terminal
+from durable.cli.arguments import names_object_here, read_source
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.payloads import Json
 
 
 async def draw(
     source: Annotated[
-        str, Parameter(name="FILE|KEY", help="A graph's JSON file, or a definition's key.")
+        str,
+        Parameter(
+            name="FILE|KEY", help="A graph's JSON file or MODULE:NAME, or a definition's key."
+        ),
     ],
     /,
     *,
@@ -22,7 +26,7 @@ async def draw(
     target: Target = DEFAULT_TARGET,
 ) -> None:
     """Print a picture of a graph, even of one that is not valid, as in `draw a.json > a.svg`."""
-    file = _file(source)
+    file = read_source(source) if names_object_here(source) else _file(source)
     graph = file or await _current(source, target)
     if format == "svg":
         terminal.say_text(drawing.svg(graph, title=file.stem if file else source))

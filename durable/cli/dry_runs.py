@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from cyclopts import Parameter
 
 from durable.cli import terminal, timeline
-from durable.cli.arguments import AppName, AsJson, JsonText, read_app, read_json
+from durable.cli.arguments import AppName, AsJson, JsonText, read_app, read_json, read_source
 from durable.dry_runs import calls, limiting
 from durable.dry_runs.results import (
     Basis,
@@ -24,6 +24,7 @@ from durable.dry_runs.results import (
     Fault,
 )
 from durable.errors import InvalidInput
+from durable.graph.reading import Imported
 from durable.graph.templates import read_template
 from durable.graph.wording import span
 from durable.machine.records import Phase
@@ -57,7 +58,7 @@ def dry_run(
     Parameters
     ----------
     file
-        A graph's or a template's JSON file.
+        A graph's or a template's JSON file, or MODULE:NAME.
     assume
         NODE=OUTCOME, or NODE=FIRST,SECOND for its visits, or NODE=JSON, as in
         'sign={"outcome": "approved", "after": "3d"}'. It may be repeated.
@@ -77,11 +78,11 @@ def dry_run(
     call = calls.explore if explore else calls.dry_run
     with redirect_stdout(sys.stderr):  # What `simulate` prints is no part of the answer.
         result = call(
-            file,
+            read_source(file),
             read_json(input, "--input"),
             app=read_app(app) if app else None,
             subject_type=subject_type,
-            definitions={_key(path): path for path in definition or ()},
+            definitions={_key(each): each for each in map(read_source, definition or ())},
             timeout=timeout,
             assume=_assumptions(assume or ()),
             subject_fields=read_json(subject_fields, "--subject-fields"),
@@ -99,7 +100,7 @@ def dry_run(
     return 1 if result.faults else 0
 
 
-def _key(path: Path) -> str:
+def _key(path: Path | Imported) -> str:
     heading = read_template(path).heading
     return heading.key if heading else path.stem
 

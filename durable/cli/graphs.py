@@ -6,18 +6,26 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from durable.cli import terminal
-from durable.cli.arguments import AppName, AsJson, SubjectType, read_app
+from durable.cli.arguments import (
+    AppName,
+    AsJson,
+    SubjectType,
+    names_object_here,
+    read_app,
+    read_source,
+)
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.client import validating
 from durable.client.publishing import Version
 from durable.errors import InvalidGraph, InvalidInput
-from durable.graph.reading import naming
+from durable.graph.reading import Imported, naming
 from durable.graph.templates import unwrap
 from durable.payloads import Json
 from durable.steps.app import App
 
 Key = Annotated[
-    str | None, Parameter(help="The definition's key. By default, the file's name without .json.")
+    str | None,
+    Parameter(help="The definition's key. By default, the file's name without .json, or NAME."),
 ]
 
 
@@ -34,7 +42,7 @@ def validate(
     Parameters
     ----------
     file
-        A graph's JSON file, or a template, which names its own subject type.
+        A graph's JSON file or MODULE:NAME, or a template, which names its own subject type.
     more
         Further files.
     """
@@ -42,7 +50,7 @@ def validate(
     reports = []
     for path in (file, *more):
         try:
-            template = unwrap(path)
+            template = unwrap(read_source(path))
             about = template.heading.subject_type if template.heading else subject_type
             with naming(path):
                 validating.validate(template.graph, loaded, subject_type=about)
@@ -62,7 +70,10 @@ def validate(
 
 async def publish(
     first: Annotated[
-        str, Parameter(name="FILE", help="A graph's JSON file. The key may come before it.")
+        str,
+        Parameter(
+            name="FILE", help="A graph's JSON file or MODULE:NAME. The key may come before it."
+        ),
     ],
     second: Annotated[str | None, Parameter(show=False)] = None,
     /,
@@ -76,10 +87,10 @@ async def publish(
     """Publish a graph, as `publish FILE [--key KEY]` or as `publish KEY FILE`."""
     if second is not None:
         # `publish *.json` must not store the second file under the name of the first.
-        if key is not None or first.endswith(".json"):
+        if key is not None or first.endswith(".json") or names_object_here(first):
             raise InvalidInput("Publish one file at a time: `publish FILE` or `publish KEY FILE`.")
         key, first = first, second
-    file, loaded = Path(first), read_app(app)
+    file, loaded = read_source(first), read_app(app)
     graph = read_valid(file, loaded, subject_type)
     async with target.connect(loaded) as client:
         version = await client.publish(
@@ -91,7 +102,7 @@ async def publish(
         terminal.say(describe(version))
 
 
-def read_valid(file: Path, app: App, subject_type: str | None) -> dict[str, Json]:
+def read_valid(file: Path | Imported, app: App, subject_type: str | None) -> dict[str, Json]:
     """Read a graph to publish, and check what can be checked with no database."""
     template = unwrap(file)
     if template.heading:

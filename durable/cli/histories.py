@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from durable.cli import terminal
-from durable.cli.arguments import AsJson, InstanceId, read_document
+from durable.cli.arguments import AsJson, InstanceId, read_document, read_source
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.cli.filters import ANYWHERE, Where
 from durable.client.bulk import Verdict
 from durable.errors import InvalidGraph, InvalidInput, ReplayMismatch, UnknownInstance
+from durable.graph.reading import Imported
 from durable.machine import exports
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -39,14 +40,16 @@ async def replay(
         Instances' ids, and files that `durable history` wrote. Files need no database. With none,
         it takes every instance that the filters match.
     against
-        A new graph's file. Say which instances could be upgraded to it, and where the others part.
+        A new graph's file or MODULE:NAME. Say which instances could be upgraded to it, and where
+        the others part.
     """
     where.refuse_beside(sources or None)
-    if against:
-        exports.read_target(against)  # Or else its faults would pass for each history's.
+    graph = read_source(against) if against else None
+    if graph:
+        exports.read_target(graph)  # Or else its faults would pass for each history's.
     fits = "could move" if against else "replayed"
     verdicts, total, mismatches = [], 0, 0
-    async for verdict in _verdicts(sources, against, where, target):
+    async for verdict in _verdicts(sources, graph, where, target):
         total, mismatches = total + 1, mismatches + (verdict.mismatch is not None)
         if as_json:
             verdicts.append(verdict)
@@ -60,7 +63,7 @@ async def replay(
 
 
 async def _verdicts(
-    sources: Sequence[str], against: Path | None, where: Where, target: Target
+    sources: Sequence[str], against: Path | Imported | None, where: Where, target: Target
 ) -> AsyncIterator[Verdict]:
     ids = [source for source in sources if _ID.fullmatch(source)]
     for file in (source for source in sources if not _ID.fullmatch(source)):

@@ -16,11 +16,13 @@ from durable.cli.arguments import (
     read_app,
     read_instant,
     read_json,
+    read_source,
     read_subject,
 )
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.cli.graphs import Key, read_valid
 from durable.cli.progress import follow
+from durable.cli.trials import Replace, on_trial
 from durable.client.start_check import check_start
 from durable.graph.durations import to_seconds
 from durable_worker.logs import configure_logging
@@ -37,6 +39,7 @@ async def run(
     by: By = None,
     idempotency_key: IdempotencyKey = None,
     timeout: Timeout = None,
+    replace: Replace = False,
     as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
 ) -> None:
@@ -45,17 +48,18 @@ async def run(
     Parameters
     ----------
     file
-        A graph's JSON file. It is published only if the start would be accepted.
+        A graph's JSON file or MODULE:NAME. It is published only if the start would be accepted.
     """
     value, seconds, loaded = read_json(input, "--input"), _seconds(timeout), read_app(app)
-    name, about = file.stem if key is None else key, read_subject(subject)
+    source = read_source(file)
+    name, about = source.stem if key is None else key, read_subject(subject)
     subject_type = about[0] if about else None
-    graph = read_valid(file, loaded, subject_type)
+    graph = read_valid(source, loaded, subject_type)
     configure_logging("text", "info")
     with redirect_stdout(sys.stderr):  # What handlers print is no part of the result.
         async with target.connect(loaded, migrate=True) as client:
             await check_start(client, name, graph, value, idempotency_key, about, by)
-            await client.publish(name, graph, subject_type=subject_type)
+            await on_trial(client, replace=replace).publish(name, graph, subject_type)
             instance = await client.start_inline(
                 name, value, idempotency_key=idempotency_key, subject=about, by=by
             )

@@ -6,9 +6,17 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from durable.cli import terminal
-from durable.cli.arguments import AppName, AsJson, DefinitionKey, read_app, read_version
+from durable.cli.arguments import (
+    AppName,
+    AsJson,
+    DefinitionKey,
+    read_app,
+    read_source,
+    read_version,
+)
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.cli.graphs import describe
+from durable.client import folder_sync
 from durable.client.drafting import Draft
 from durable.client.folder_sync import SyncedFile
 from durable.errors import InvalidGraph
@@ -94,7 +102,7 @@ async def sync(
         Its .json files are read. A graph's key is its file's name.
     """
     async with target.connect(read_app(app)) as client:
-        results = await client.definitions.sync(folder)
+        results = await folder_sync.sync(client._publisher(), read_source(folder))
     if as_json:
         terminal.say_json(results)
     else:

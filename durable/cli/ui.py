@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import getpass
 import secrets
 import socket
 from contextlib import AbstractContextManager, nullcontext
@@ -16,7 +15,7 @@ from cyclopts import Parameter
 
 from durable import payloads
 from durable.cli import terminal
-from durable.cli.arguments import AppName, read_app
+from durable.cli.arguments import AppName, login_name, read_app
 from durable.cli.connecting import DEFAULT_TARGET, Target
 from durable.client.client import Client
 from durable.errors import ConfigurationError
@@ -26,13 +25,6 @@ from durable_worker.stopping import STOP_SIGNALS
 _WEB_EXTRA = ("fastapi", "uvicorn", "jinja2", "fast_sugiyama", "watchfiles")
 _SHORTEST_PUBLIC_TOKEN = 16
 _GRACE_SECONDS = 1  # A request that waits for a result would otherwise hold up the exit.
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's account often has none.
-        return "operator"
 
 
 @Parameter(name="*", group="Web")
@@ -48,7 +40,7 @@ class Site:
         default_factory=secrets.token_urlsafe, repr=False
     )
     """What callers must present. By default, a new random one."""
-    user: Annotated[str, Parameter(show_default=False)] = field(default_factory=_login_name)
+    user: Annotated[str, Parameter(show_default=False)] = field(default_factory=login_name)
     """The user that changes and approvals are made as. By default, your login name."""
     read_only: bool = False
     """Refuse every change."""

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from durable.client.publishing import Publisher, Startable, Version, check_heading
-from durable.errors import Finding, InvalidGraph, InvalidInput
+from durable.errors import DefinitionConflict, Finding, InvalidGraph, InvalidInput
 from durable.graph.flags import children_in, flags_in, unresolved
+from durable.graph.reading import Imported
 from durable.graph.templates import Heading, Template, read_template
 from durable.graph.wording import listed, show
 from durable.store import definitions
@@ -35,13 +36,18 @@ class _Candidate:
     retired: bool
 
 
-async def sync(publisher: Publisher, folder: Path) -> list[SyncedFile]:
+async def sync(publisher: Publisher, folder: Path | Imported) -> list[SyncedFile]:
     """Publish each file that can be, and report on all of them in the order of their names."""
-    files, refused = _list(folder), dict[Path, list[Finding]]()
+    files: dict[Path, Path | Imported] = (
+        {Path(folder.name): folder}
+        if isinstance(folder, Imported)
+        else {f: f for f in _list(folder)}
+    )
+    refused: dict[Path, list[Finding]] = {}
     by_key = defaultdict(list)
-    for file in files:
+    for file, source in files.items():
         try:
-            candidate = await _read(publisher, file)
+            candidate = await _read(publisher, file, source)
             by_key[candidate.heading.key].append(candidate)
         except InvalidGraph as error:
             refused[file] = error.findings
@@ -58,7 +64,12 @@ async def sync(publisher: Publisher, folder: Path) -> list[SyncedFile]:
 
     results = {file: SyncedFile(file, "refused", None, found) for file, found in refused.items()}
     for candidate in _children_first(candidates):
-        version = await publisher.store(candidate.heading, candidate.template.graph)
+        try:
+            version = await publisher.store(candidate.heading, candidate.template.graph)
+        except DefinitionConflict as error:
+            finding = Finding("definition_conflict", None, "", str(error))
+            results[candidate.file] = SyncedFile(candidate.file, "refused", None, [finding])
+            continue
         outcome: Literal["published", "unchanged"] = "published" if version.created else "unchanged"
         results[candidate.file] = SyncedFile(candidate.file, outcome, version)
     return [results[file] for file in files]
@@ -78,9 +89,9 @@ def _list(folder: Path) -> list[Path]:
     return files
 
 
-async def _read(publisher: Publisher, file: Path) -> _Candidate:
-    template = read_template(file)
-    heading = template.heading or check_heading(file.stem)
+async def _read(publisher: Publisher, file: Path, source: Path | Imported) -> _Candidate:
+    template = read_template(source)
+    heading = template.heading or check_heading(source.stem)
     db = await publisher.session.ready()
     retired = False
     if stored := await definitions.find(db, publisher.owner, heading.key, None):

@@ -9,7 +9,7 @@ from durable import payloads
 from durable.client.arguments import check_key
 from durable.client.session import Session
 from durable.client.validating import validate
-from durable.errors import Finding, InvalidGraph, InvalidInput
+from durable.errors import DefinitionConflict, Finding, InvalidGraph, InvalidInput
 from durable.graph.flags import Flag
 from durable.graph.reading import GraphLike, checksum
 from durable.graph.templates import Heading
@@ -40,12 +40,21 @@ class Version:
 
 
 @dataclass(frozen=True, slots=True)
+class Trial:
+    """A developer trying graphs out. Unless it `replaces`, it supersedes only its own versions."""
+
+    by: str
+    replaces: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Publisher:
     """Publishes for one owner, which is "" for the application."""
 
     session: Session
     app: App | None
     owner: str
+    trial: Trial | None = None
 
     async def publish(
         self, key: str, graph: GraphLike, subject_type: str | None, by: str | None = None
@@ -78,11 +87,26 @@ class Publisher:
         db, was, digest = self.session.db, locked.summary, checksum(graph)
         by = payloads.check_id(by, "by")
         retired = was.status == "retired"
+        if locked.trial_by and not self.trial:  # Even if it is unchanged, it is now in earnest.
+            await definitions.set_trial(db, locked.id, None, conn)
         if was.version and (locked.checksum, was.subject_type) == (digest, subject_type):
             return Version(was.key, was.version, digest, created=False, retired=retired)
+        if self.trial:
+            await self._begin_trial(self.trial, locked, conn)
         number = await definitions.add_version(db, locked.id, graph, digest, subject_type, by, conn)
         await rearm(db, conn, locked.id)
         return Version(was.key, number, digest, created=True, retired=retired)
+
+    async def _begin_trial(self, trial: Trial, locked: Stored, conn: Connection) -> None:
+        db, key = self.session.db, locked.summary.key
+        # An owner's first version takes the place of the application's.
+        current = locked if locked.version_id else await definitions.find(db, "", key, conn)
+        if current and current.version_id and not (trial.replaces or current.trial_by == trial.by):
+            raise DefinitionConflict(
+                f'This would replace version {current.summary.version} of "{key}" for everyone '
+                "who uses it here. Use another key, or --database local, or add --replace."
+            )
+        await definitions.set_trial(db, locked.id, trial.by, conn)
 
     async def startable(self, conn: "Connection | None" = None) -> dict[str, str | None]:
         """Map the keys that this owner can start to their subject types."""

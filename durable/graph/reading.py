@@ -23,7 +23,18 @@ GraphLike: TypeAlias = "Mapping[str, Any] | Path | Graph"
 
 # Indentation and UTF-16 make a file larger than the document in it.
 _FILE_BYTES = 4 * limits.GRAPH_BYTES
-_FROM_THE_BUILDER = "To use a Graph here, save json.dumps(graph.to_json()) in a file."
+_FROM_THE_BUILDER = "Give a call the Graph itself, and a command its MODULE:NAME."
+
+
+class Imported(dict[str, Json]):
+    """The document of the `Graph` at MODULE:NAME. As a path does, it has a name and a `stem`."""
+
+    def __init__(self, name: str, document: Mapping[str, Json]) -> None:
+        super().__init__(document)
+        self.name, self.stem = name, name.partition(":")[2]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def read_graph(source: "GraphLike | str") -> dict[str, Json]:
@@ -49,7 +60,7 @@ def read_text(text: str) -> dict[str, Json]:
 
 def file_of(source: "GraphLike | str") -> str | None:
     """Return the name of the file that a graph comes from, if it does, for messages."""
-    return str(source) if isinstance(source, Path | str) else None
+    return str(source) if isinstance(source, Path | str | Imported) else None
 
 
 @contextmanager

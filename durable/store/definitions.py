@@ -15,7 +15,7 @@ DefinitionStatus: TypeAlias = Literal["draft", "active", "retired"]
 _SELECT = """
 SELECT d.key, nullif(d.owner, ''), d.status, d.name, d.description,
        CASE WHEN v.id IS NULL THEN draft.subject_type ELSE v.subject_type END, v.number,
-       draft.definition_id IS NOT NULL, d.created_at, d.id, d.version_id, v.checksum
+       draft.definition_id IS NOT NULL, d.created_at, d.id, d.version_id, v.checksum, d.trial_by
 FROM durable.definitions d
 LEFT JOIN durable.versions v ON v.id = d.version_id
 LEFT JOIN durable.drafts draft ON draft.definition_id = d.id AND $1::text IN (d.owner, '')
@@ -42,6 +42,7 @@ ON CONFLICT (owner, key) DO UPDATE
 SET name = nullif(coalesce($3, d.name), ''), description = nullif(coalesce($4, d.description), '')
 """
 _SET_STATUS = "UPDATE durable.definitions SET status = $2 WHERE id = $1"
+_SET_TRIAL = "UPDATE durable.definitions SET trial_by = $2 WHERE id = $1"
 # A retired definition stays so: a deployment that publishes everything must not undo that.
 _ADD_VERSION = """
 WITH superseded AS (
@@ -105,6 +106,7 @@ class Stored:
     id: int
     version_id: int | None
     checksum: str | None
+    trial_by: str | None
 
 
 async def find(db: Database, owner: str, key: str, conn: "Connection | None") -> Stored | None:
@@ -136,6 +138,11 @@ async def lock_or_add(db: Database, owner: str, heading: Heading, conn: Connecti
 async def set_status(db: Database, id: int, status: DefinitionStatus, conn: Connection) -> None:
     """Retire or activate a definition."""
     await db.fetch(_SET_STATUS, id, status, conn=conn)
+
+
+async def set_trial(db: Database, id: int, by: str | None, conn: Connection) -> None:
+    """Note whose trial the current version is, or that it is nobody's."""
+    await db.fetch(_SET_TRIAL, id, by, conn=conn)
 
 
 async def add_version(
@@ -186,5 +193,5 @@ async def load_version(
 
 
 def _stored(row: Row) -> Stored:
-    *summary, id, version_id, checksum = row
-    return Stored(DefinitionSummary(*summary), id, version_id, checksum)
+    *summary, id, version_id, checksum, trial_by = row
+    return Stored(DefinitionSummary(*summary), id, version_id, checksum, trial_by)

@@ -94,3 +94,17 @@ def test_dev_ends_when_the_app_is_misnamed(dev):
     process = dev("shop:ap")
     process.said('Did you mean "shop:app"')
     assert process.wait() == 1
+
+
+async def test_dev_follows_a_built_graph_and_leaves_a_published_one(dev, client, tmp_path):
+    flows, code = tmp_path / "flows.py", "import durable\norder = durable.Graph()\norder.end({})"
+    flows.write_text(code.format(1))
+    process = dev("shop:app", "flows:order")
+    process.said("version 1")
+    flows.write_text(code.format(2))
+    process.said("version 2")
+    await client.publish("order", chain(output="live"))
+    flows.write_text(code.format(3))
+    assert "--replace" in process.said("would replace version 3")
+    process.said("Ready")
+    assert await client.run("order", timeout=30) == "live"

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.support.graphs import START, chain, graph, node
@@ -55,3 +57,47 @@ async def test_a_malformed_graph_is_named_and_not_stored(durable, write, db, com
     assert (outcome.status, outcome.out) == (1, "")
     assert 'bad.json: node "a"' in outcome.err
     assert await db.fetchval("SELECT count(*) FROM definitions") == 0
+
+
+BUILT = """
+from durable import Graph
+print("importing")
+order, edited, bad = Graph(), Graph(), Graph()
+order.end(1)
+edited.end(2)
+bad.step("no.such")
+"""
+
+
+@pytest.fixture
+def built(tmp_path):
+    (tmp_path / "built.py").write_text(BUILT)
+    yield
+    sys.modules.pop("built", None)
+
+
+async def test_every_command_takes_a_built_graph_for_a_file(durable, built):
+    assert (await durable("run", "built:order")).json == 1
+    for arguments, words in [
+        ("validate built:order", "built:order is valid"),
+        ("publish built:order", '"order" is unchanged'),
+        ("sync built:order", '"order" is unchanged'),
+        ("dry-run built:edited --definition built:order", "with 2"),
+        ("draw built.py:order", "<svg"),
+        ("diff order built:edited", "1 -> 2"),
+        ("diff built:order built:edited", "1 -> 2"),
+        ("replay --definition order --against built:edited", "0 of 0 could move"),
+        ("publish shop:eu built:order", '"shop:eu" as version 1'),
+        ("draw shop:eu", "<svg"),
+    ]:
+        outcome = await durable(*arguments.split())
+        assert (outcome.status, words in outcome.out) == (0, True), (arguments, outcome)
+
+
+async def test_a_built_graph_that_is_wrong_or_missing_is_named(durable, built):
+    outcome = await durable("validate", "built:bad", "built:edted", "nowhere:g", "built:order")
+    assert (outcome.status, outcome.out) == (1, "built:order is valid.\n")
+    for words in ("built:bad: node", 'mean "built:edited"', "nowhere:g: There is no module"):
+        assert words in outcome.err
+    assert "one file at a time" in (await durable("publish", "built:order", "built:edited")).err
+    assert "built:bad: node" in (await durable("publish", "built:bad")).err

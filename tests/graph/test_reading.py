@@ -38,8 +38,8 @@ def test_bad_json_gets_its_file_line_and_cause(tmp_path, content, words):
 
 
 @pytest.mark.parametrize("name", ["flow.py", "flow:graph", "shop.flow:graph"])
-def test_naming_a_built_graph_in_place_of_a_file_says_how_to_save_it(name):
-    with pytest.raises(InvalidGraph, match=r"json\.dumps\(graph\.to_json\(\)\)"):
+def test_naming_a_built_graph_in_place_of_a_file_says_what_to_pass(name):
+    with pytest.raises(InvalidGraph, match="the Graph itself"):
         read_graph(name)
 
 

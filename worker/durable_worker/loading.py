@@ -1,21 +1,33 @@
-"""Finding the application that MODULE:APP names."""
+"""Finding the application or the graph that MODULE:NAME names."""
 
 import importlib
 import sys
 import traceback
+from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
 
 from durable.errors import ConfigurationError, DurableError
 from durable.steps.app import App
 
+T = TypeVar("T")
+
 
 def load_app(target: str) -> App:
     """Import MODULE from the current directory, and return its APP, which is `app` by default."""
+    return load(target, App)
+
+
+def load(target: str, kind: type[T]) -> T:
+    """Return the object of this kind that MODULE:NAME names. NAME is by default the kind's own."""
     module_name, _, attribute = target.partition(":")
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    attribute = attribute or "app"
+    word = kind.__name__.lower()
+    attribute = attribute or word
     if not module_name or module_name.startswith("."):
-        raise ConfigurationError(f'Name the app as MODULE:APP, such as shop:app, not "{target}".')
+        raise ConfigurationError(
+            f'Name the {word} as MODULE:{word.upper()}, such as shop:{word}, not "{target}".'
+        )
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     try:
@@ -38,9 +50,15 @@ def load_app(target: str) -> App:
             f'Importing "{module_name}" failed{place}: {type(error).__name__}: {error}'
         ) from error
 
-    app = getattr(module, attribute, None)
-    if not isinstance(app, App):
-        apps = [name for name, value in vars(module).items() if isinstance(value, App)]
-        hint = f' Did you mean "{module_name}:{apps[0]}"?' if apps else " Add `app = App()` to it."
-        raise ConfigurationError(f'"{module_name}" has no durable.App named "{attribute}".{hint}')
-    return app
+    found = getattr(module, attribute, None)
+    if not isinstance(found, kind):
+        names = [name for name, value in vars(module).items() if isinstance(value, kind)]
+        hint = f"Add `{attribute} = {kind.__name__}()` to it."
+        if names:
+            hint = (
+                f'Did you mean "{module_name}:{(get_close_matches(attribute, names) or names)[0]}"?'
+            )
+        raise ConfigurationError(
+            f'"{module_name}" has no durable.{kind.__name__} named "{attribute}". {hint}'
+        )
+    return found
