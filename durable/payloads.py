@@ -7,7 +7,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel
@@ -20,7 +20,7 @@ Json: TypeAlias = Any
 """None, a bool, an int, a finite float, a str, or a list or str-keyed dict of those."""
 
 _WRITTEN_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath, AnyUrl)
-_SMALL_INT = 2**30
+_SMALL = 2**30
 _LARGEST_INT = 10**4000  # Python and the JSON parser both refuse integers of over 4,300 digits.
 
 
@@ -110,6 +110,12 @@ class _Refused(Exception):
         self.kind = kind
         self.path: list[str] = []
 
+    def under(self, key: object) -> Self:
+        """Note a step of the path. A limit is the whole value's, and has none."""
+        if self.kind is not LimitExceeded:
+            self.path.append(storable(str(key), 60))
+        return self
+
 
 class _Copier:
     """Copies one value, counting a lower bound of its size so that a huge one is refused early."""
@@ -145,41 +151,48 @@ class _Copier:
         self.size += 2 * len(value)
         if self.size > limits.PAYLOAD_BYTES:
             raise _Refused(_too_large(f"over {self.size:,}"), LimitExceeded)
-        key: object = None
+        copied: Json = value.copy()
+        size = 0
+        if isinstance(value, list):
+            entries: Iterable[tuple[Any, Any]] = enumerate(value)
+        else:
+            for key in value:
+                if type(key) is not str or not key.isascii():
+                    copied, size = self._with_checked_keys(value), 0
+                    break
+                size += len(key)
+            entries = copied.items()
         try:
-            if isinstance(value, list):
-                items = []
-                for key, item in enumerate(value):  # noqa: B007 - the handler below reads it
-                    items.append(self.copy(item, depth - 1))
-                copied: Json = items
-            else:
-                copied = {}
-                for key, item in value.items():
-                    name = key if type(key) is str else self._key(key, value, copied)
-                    self.size += len(name) if name.isascii() else _utf8_size(name)
-                    # The commonest values, without a call for each.
-                    kind = type(item)
-                    if kind is str and item.isascii():
-                        self.size += len(item)
-                    elif kind is not int or not -_SMALL_INT < item < _SMALL_INT:
-                        item = self.copy(item, depth - 1)
-                    copied[name] = item
+            for key, item in entries:
+                # The commonest values stay as they are, without a call for each.
+                kind = type(item)
+                if kind is str and item.isascii():
+                    size += len(item)
+                elif kind is dict or kind is list:
+                    copied[key] = self._container(item, depth - 1)
+                elif not ((kind is int or kind is float) and -_SMALL < item < _SMALL):
+                    copied[key] = self.copy(item, depth - 1)
         except _Refused as refusal:
-            if refusal.kind is not LimitExceeded:
-                refusal.path.append(storable(str(key), 60))
-            raise
+            raise refusal.under(key) from None
+        self.size += size
         if self.size > limits.PAYLOAD_BYTES:
             raise _Refused(_too_large(f"over {self.size:,}"), LimitExceeded)
         return copied
 
-    def _key(self, key: object, original: dict[Any, Any], copied: dict[str, Json]) -> str:
-        plain = self.copy(key, 1)
-        if isinstance(plain, list | dict):
-            raise _Refused(f"has a key of type {type(key).__name__}. Use text keys.")
-        name = plain if isinstance(plain, str) else encode(plain)
-        if name in copied or (name != key and name in original):
-            raise _Refused("is the same as another key once both are written as text.")
-        return name
+    def _with_checked_keys(self, value: dict[Any, Any]) -> dict[str, Any]:
+        renamed: dict[str, Any] = {}
+        try:
+            for key, item in value.items():
+                plain = self.copy(key, 1)
+                if isinstance(plain, list | dict):
+                    raise _Refused(f"has a key of type {type(key).__name__}. Use text keys.")
+                name = plain if isinstance(plain, str) else encode(plain)
+                if name in renamed:
+                    raise _Refused("is the same as another key once both are written as text.")
+                renamed[name] = item
+        except _Refused as refusal:
+            raise refusal.under(key) from None
+        return renamed
 
 
 def _utf8_size(text: str) -> int:
@@ -244,5 +257,4 @@ def _refuse_non_finite(dumped: object) -> None:
             try:
                 _refuse_non_finite(item)
             except _Refused as refusal:
-                refusal.path.append(storable(str(key), 60))
-                raise
+                raise refusal.under(key) from None

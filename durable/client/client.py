@@ -322,6 +322,8 @@ class Client(Operating):
         )
         if not (rider and rider.arrived):
             self._session.hint(Hint.WORK, conn=conn)
+        if not (key or conn):
+            self._session.results.created(instance_id)
         return Instance(self._session, instance_id)
 
     async def _emit(self, checked: list[events.Outgoing], conn: "Connection | None") -> int:

@@ -8,10 +8,12 @@ from durable.errors import ConfigurationError, DurableError, UnknownInstance
 from durable.machine.records import Ending
 from durable.runtime.batching import Batcher
 from durable.runtime.outages import persist
-from durable.runtime.service import POLL_SECONDS, Service
+from durable.runtime.service import MOMENT_SECONDS, POLL_SECONDS, Service
 from durable.store import hints, instances
 from durable.store.database import Database
 from durable.store.hints import Hint
+
+_TOO_SOON_SECONDS = 0.001
 
 
 class Results:
@@ -23,8 +25,13 @@ class Results:
         self._waiters: dict[str, set[asyncio.Future[Ending]]] = {}
         self._hinted: set[str] = set()
         self._next_poll = 0.0
+        self._newest, self._newest_at = "", 0.0
         self._service = Service("result", self._check)
         self._tasks: list[asyncio.Task[None]] = []
+
+    def created(self, instance_id: str) -> None:
+        """Note a new instance. A look at it so soon would only hold up its first step."""
+        self._newest, self._newest_at = instance_id, monotonic()
 
     async def peek(self, instance_id: str) -> Ending | None:
         """Return how an instance ended, or None while it is live."""
@@ -39,7 +46,10 @@ class Results:
         waiters = self._waiters.setdefault(instance_id, set())
         waiters.add(future)  # Before the first look, so that no hint falls between the two.
         try:
-            if ending := await self.peek(instance_id):
+            if instance_id == self._newest and monotonic() - self._newest_at < _TOO_SOON_SECONDS:
+                self._hinted.add(instance_id)
+                self._service.wake(within=MOMENT_SECONDS)
+            elif ending := await self.peek(instance_id):
                 return ending
             self._tasks = self._tasks or [
                 asyncio.create_task(self._service.run()),
@@ -71,7 +81,7 @@ class Results:
         if monotonic() >= self._next_poll:
             self._next_poll = monotonic() + POLL_SECONDS
             self._hinted.update(self._waiters)
-        instance_ids, self._hinted = list(self._hinted), set()
+        instance_ids, self._hinted = list(self._hinted & self._waiters.keys()), set()
         if instance_ids:
             endings: list[Ending | DurableError | None]
             try:

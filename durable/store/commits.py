@@ -18,7 +18,7 @@ from durable.store.waits import WaitRow
 _COMMIT = """
 WITH fenced AS MATERIALIZED (
     SELECT b.*, q.owner, q.mail AS current_mail
-    FROM unnest({arrays}) WITH ORDINALITY AS b ({names}, position)
+    FROM {rows} AS b ({names}, position)
     CROSS JOIN LATERAL (
         SELECT owner, mail FROM durable.queue
         WHERE instance_id = b.id AND epoch = b.epoch AND seq = b.seq
@@ -149,10 +149,11 @@ async def commit(
     order = sorted(range(len(commits)), key=plain.__getitem__)
     batch = [commits[index] for index in order]
     parts, columns = _compose(db, batch, batch[: plain.count(False)])
-    statement = _statement(_COMMIT, tuple(parts), tuple(columns))
-    rider = batch[0].rider
+    rider, alone = batch[0].rider, len(batch) == 1
+    values = [c[0] if c else None for c in columns.values()] if alone else columns.values()
+    statement = _statement(_COMMIT, tuple(parts), tuple(columns), alone)
     ((now, positions, mails, carried),) = await db.fetch(
-        statement, *columns.values(), *hints.arguments(rider), conn=conn
+        statement, *values, *hints.arguments(rider), conn=conn
     )
     if rider:
         rider.arrived = carried
@@ -210,11 +211,15 @@ def _compose(
 
 
 @cache
-def _statement(frame: str, parts: tuple[str, ...], columns: tuple[str, ...]) -> str:
+def _statement(frame: str, parts: tuple[str, ...], columns: tuple[str, ...], alone: bool) -> str:
+    """Write the statement. A commit that goes `alone` is sent as plain values, not as arrays."""
     names, types = zip(*map(str.split, columns), strict=True)
-    arrays = (f"${number}::{type}[]" for number, type in enumerate(types, 1))
+    values = [f"${number}::{type}" for number, type in enumerate(types, 1)]
+    arrays = [f"{value}[]" for value in values]
     return frame.format(
-        arrays=", ".join(arrays),
+        rows=f"(SELECT {', '.join(values)}, 1)"
+        if alone
+        else f"unnest({', '.join(arrays)}) WITH ORDINALITY",
         names=", ".join(names),
         parts=",".join(parts),
         rider=hints.carrying(len(columns) + 1),

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import asyncpg
 
@@ -74,10 +74,12 @@ class Database:
         conn = await pool.take()
         try:
             rows = await conn.fetch(statement, *args)
-        except BaseException:
-            async with self._releasing(pool, conn):
-                with self.explaining(conn):
-                    raise
+        except BaseException as error:
+            try:
+                self.explain(error, conn)
+            except BaseException as explained:
+                await self._release(pool, conn, explained)
+                raise
         pool.keep(conn)
         return rows
 
@@ -85,8 +87,13 @@ class Database:
     async def connection(self) -> AsyncIterator[AsyncpgConnection]:
         """Borrow a connection."""
         pool = self._pool or self._open_pool()
-        async with self._releasing(pool, conn := await pool.take()):
+        conn = await pool.take()
+        try:
             yield conn
+        except BaseException as error:
+            await self._release(pool, conn, error)
+            raise
+        await pool.release(conn)
 
     @asynccontextmanager
     async def lend(self) -> AsyncIterator[AsyncpgConnection]:
@@ -107,23 +114,17 @@ class Database:
             with self.explaining(conn):
                 await conn.execute(f"{undo} RESET ROLE; {reset_script(conn)} {self._settings}")
 
-    @asynccontextmanager
-    async def _releasing(self, pool: Pool, conn: Pooled) -> AsyncIterator[None]:
-        try:
-            yield
-        except (DatabaseUnavailable, asyncio.CancelledError):
+    async def _release(self, pool: Pool, conn: Pooled, error: BaseException) -> None:
+        """Give back a connection whose use has ended in an error."""
+        closed = is_closed(conn)
+        if not closed and isinstance(error, DatabaseUnavailable | asyncio.CancelledError):
             # Its state is unknown, and asking a server that may be unreachable could hang.
             # Dropping it also rolls back whatever it had begun.
-            if not is_closed(conn):
-                conn.terminate()
-            raise
-        except DRIVER_ERRORS as error:
+            conn.terminate()
+        await pool.release(conn)
+        if closed and isinstance(error, DRIVER_ERRORS):
             # A host's loader or callback has met this on the connection that it was lent.
-            if is_closed(conn):
-                raise self._hosts.lost(error) from error
-            raise
-        finally:
-            await pool.release(conn)
+            raise self._hosts.lost(error) from error
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncpgConnection]:
@@ -163,20 +164,26 @@ class Database:
 
     @contextmanager
     def explaining(self, conn: AsyncpgConnection) -> Iterator[None]:
-        """Turn the driver's errors about the connection or the schema into the library's."""
+        """Have `explain` deal with an error in the block."""
         try:
             yield
-        except (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError):
-            raise self.missing_schema() from None
-        except asyncpg.InsufficientPrivilegeError as error:
-            raise ConfigurationError(
-                f"{self.location} refused: {error}. Grant this role the use of the schema "
-                f'"{self.location.schema}" and its tables, and CREATE on the database to migrate.'
-            ) from None
         except Exception as error:
-            if isinstance(error, CONNECTION_FAILURES) or is_closed(conn):
+            self.explain(error, conn)
+
+    def explain(self, error: BaseException, conn: AsyncpgConnection) -> NoReturn:
+        """Raise an error again: the library's own, if it is about the connection or the schema."""
+        match error:
+            case asyncpg.UndefinedTableError() | asyncpg.InvalidSchemaNameError():
+                raise self.missing_schema() from None
+            case asyncpg.InsufficientPrivilegeError():
+                raise ConfigurationError(
+                    f"{self.location} refused: {error}. Grant this role the use of the schema "
+                    f'"{self.location.schema}" and its tables, and CREATE on the database to '
+                    "migrate."
+                ) from None
+            case Exception() if isinstance(error, CONNECTION_FAILURES) or is_closed(conn):
                 raise self._hosts.lost(error) from error
-            raise
+        raise error
 
     def missing_schema(self) -> SchemaMismatch:
         """Return the error for a database that has not been migrated."""

@@ -20,6 +20,7 @@ ON CONFLICT (idempotency_key, name, key_owner, coalesce(instance_id::text, ''))
 """
 # The duty to start definitions is a row in `pending_starts`. It is also written for an event about
 # one of the subjects $10, whose owners the sender could not find, and a worker therefore must.
+# The subqueries hide the lengths of the arrays, or PostgreSQL would plan each call afresh.
 _EMIT = f"""
 WITH sent AS (
     INSERT INTO durable.events (
@@ -27,7 +28,8 @@ WITH sent AS (
     SELECT durable.now(), $1::text, $9::text, e.owner, e.name, 'c:' || e.correlation, e.subject,
            e.key, e.sent_by, e.payload
     FROM unnest(
-        $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[]
+        (SELECT $2::text[]), (SELECT $3::text[]), (SELECT $4::text[]), (SELECT $5::text[]),
+        (SELECT $6::text[]), (SELECT $7::text[]), (SELECT $8::text[])
     ) AS e (owner, name, correlation, subject, key, sent_by, payload)
     {_ONCE_PER_KEY} RETURNING id, sent_at, owner, name, subject
 ), duty AS (
@@ -35,7 +37,7 @@ WITH sent AS (
 ), triggering AS (
     INSERT INTO durable.pending_starts (event_id, happened_at, due_at)
     SELECT id, sent_at, sent_at FROM sent s
-    WHERE subject IN (SELECT unnest($10::text[]))
+    WHERE subject IN (SELECT unnest((SELECT $10::text[])))
        OR EXISTS (SELECT FROM durable.event_triggers WHERE event = s.name AND owner = '' OFFSET 0)
        OR s.owner <> '' AND EXISTS (
            SELECT FROM durable.event_triggers WHERE event = s.name AND owner = s.owner OFFSET 0)

@@ -119,6 +119,7 @@ async def once(
             record = f"{marker}, {fence.epoch}, {fence.seq}, {_quote(db.seal(result))}"
             finish = db.sql(_FINISH).format(record, reset_script(conn))
             await _execute(db, conn, finish, fence)
+            return result
         except asyncpg.InFailedSQLTransactionError as error:
             raise RolledBack(
                 f'once("{name}") was rolled back: its function caught an SQL error and went on. '
@@ -130,7 +131,6 @@ async def once(
         finally:
             if not is_closed(conn) and conn.is_in_transaction():
                 await _execute(db, conn, f"ROLLBACK; {conn.get_reset_query()}", fence)
-        return result
 
 
 async def _apply(
@@ -149,12 +149,11 @@ async def _apply(
 
 async def _execute(db: Database, conn: AsyncpgConnection, script: str, fence: Fence) -> str:
     try:
-        with db.explaining(conn):
-            return await conn.execute(script)
-    except asyncpg.PostgresError as error:
-        if error.sqlstate == _FENCE_MOVED:
+        return await conn.execute(script)
+    except Exception as error:
+        if isinstance(error, asyncpg.PostgresError) and error.sqlstate == _FENCE_MOVED:
             raise fence.lost() from None
-        raise
+        db.explain(error, conn)
 
 
 def _quote(text: str) -> str:

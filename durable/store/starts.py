@@ -48,15 +48,15 @@ WITH created AS (
            $1::text, $8::text, $2::text, coalesce(s.started_by, $6::text),
            $9::text::uuid, $10::text::uuid, $11::text::smallint, coalesce(s.origin, $12::text),
            s.start_key, s.trace, s.input, s.trigger, s.subject, s.slot
-    FROM unnest(
-        $13::text[], $14::text[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[],
-        $20::text[], $21::text[]
-    ) AS s (origin, id, start_key, trace, input, trigger, subject, slot, started_by)
+    FROM {{}} AS s (origin, id, start_key, trace, input, trigger, subject, slot, started_by)
     WHERE $3::text::bigint = ({CURRENT})
     ON CONFLICT (start_key, definition, key_owner) WHERE start_key IS NOT NULL DO NOTHING
     {CREATED}
 ), {enqueue("$7::text::uuid")}, {hints.carrying(22)}
 """
+_COLUMNS = [f"${number}::text" for number in range(13, 22)]
+_START_MANY = _START.format(f"unnest({'[], '.join(_COLUMNS)}[])")
+_START_ONE = _START.format(f"(SELECT {', '.join(_COLUMNS)})")  # Arrays would cost it a tenth more.
 _BY_KEY = """
 SELECT id::text, coalesce(start_input, input), start_key, trace, subject FROM durable.instances
 WHERE key_owner = $1::text AND definition = $2::text AND start_key = $3::text
@@ -141,9 +141,20 @@ async def insert(
 
     One whose key has been used is left out, and all are if the version is no longer current.
     """
-    parent = terms.parent
+    parent, alone = terms.parent, len(starts) == 1
+    columns: list[Sequence[str | None]] = [
+        [start.since and payloads.encode(Origin(terms.due_at, start.since)) for start in starts],
+        [start.id for start in starts],
+        [start.key for start in starts],
+        [start.trace for start in starts],
+        db.sealer.seal_all([start.input for start in starts]),
+        db.sealer.seal_all([start.trigger for start in starts]),
+        [start.subject for start in starts],
+        [start.slot for start in starts],
+        [start.by for start in starts],
+    ]
     rows = await db.fetch(
-        _START,
+        _START_ONE if alone else _START_MANY,
         terms.owner,
         terms.definition,
         str(version_id),
@@ -156,15 +167,7 @@ async def insert(
         parent and parent.root_id,
         str(parent.depth if parent else 0),
         terms.due_at and payloads.encode(Origin(at=terms.due_at)),
-        [start.since and payloads.encode(Origin(terms.due_at, start.since)) for start in starts],
-        [start.id for start in starts],
-        [start.key for start in starts],
-        [start.trace for start in starts],
-        db.sealer.seal_all([start.input for start in starts]),
-        db.sealer.seal_all([start.trigger for start in starts]),
-        [start.subject for start in starts],
-        [start.slot for start in starts],
-        [start.by for start in starts],
+        *([column[0] for column in columns] if alone else columns),
         *hints.arguments(rider),
         conn=conn,
     )

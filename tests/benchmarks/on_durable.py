@@ -17,7 +17,7 @@ LAST_COMPLETION = "SELECT extract(epoch FROM max(ended_at))::float8 FROM durable
 
 # Sized, as the peers' are, so that each runs for a few seconds.
 WORKFLOWS = {"chain": 10_000, "once": 4_000, "signal": 15_000, "latency": 300}
-PROCESSES = {"chain": 2, "once": 1, "signal": 1, "latency": 1, "timers": 2}
+PROCESSES = {"chain": 2, "once": 2, "signal": 1, "latency": 1, "timers": 2}
 
 GRAPHS = {
     "chain": shop.line("bench.add", STEPS["chain"]),
