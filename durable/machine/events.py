@@ -12,6 +12,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
+from durable import payloads
 from durable.errors import ReplayMismatch
 from durable.graph.retries import Policy
 from durable.machine.records import Failure, Origin, Parking, SignalKind, Subject
@@ -334,7 +335,7 @@ _EVENTS: TypeAdapter[list[Event]] = TypeAdapter(
 
 def encode_events(events: list[Event]) -> str:
     """Write events as a JSON array."""
-    return _EVENTS.dump_json(events).decode()
+    return payloads.encode(events)
 
 
 def decode_events(text: str) -> list[Event]:

@@ -20,13 +20,13 @@ JUDGED_BY = {
 }
 
 
-def compare(workload, sides, rounds, url):
+def compare(workload, sides, rounds, url, far):
     """Return each side's median of the figure that the workload is judged by."""
     figures = defaultdict(list)
     for number in range(1, rounds + 1):
         for side in sides:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
-                report = fresh_process.submit(harness.measure, side, workload, url).result()
+                report = fresh_process.submit(harness.measure, side, workload, url, far).result()
             figures[side].append(report[JUDGED_BY[workload][0]])
             shown = "  ".join(f"{name} {value:,.1f}" for name, value in report.items())
             print(f"{workload} {number}  {side:<8} {shown}", flush=True)
@@ -54,7 +54,8 @@ def main():
 
     sides = ("durable", *options.peers)
     with servers.server(options.database, options.distance) as url:
-        table = {name: compare(name, sides, options.rounds, url) for name in options.workloads}
+        far = bool(options.distance)
+        table = {name: compare(name, sides, options.rounds, url, far) for name in options.workloads}
     for workload, medians in table.items():
         each = ", ".join(f"{side} {value:,.1f}" for side, value in medians.items())
         ratio = f": {speeds(workload, medians)['durable']:.1f} times" if options.peers else ""

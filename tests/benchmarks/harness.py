@@ -32,8 +32,9 @@ TIMER_PACE = 1 / 150  # So that a queue of starts cannot shift anyone's deadline
 class Database:
     """A fresh database, with the application's table `effects`."""
 
-    def __init__(self, url, conn):
+    def __init__(self, url, conn, far):
         self.url = url
+        self.far = far
         self.conn = conn
 
     def value(self, statement):
@@ -53,7 +54,7 @@ class Database:
 
 
 @contextmanager
-def fresh_database(admin_url):
+def fresh_database(admin_url, far=False):
     name = f"bench_{os.getpid()}"
     url = urlsplit(admin_url)._replace(path=f"/{name}").geturl().replace(":/b", ":///b")
     with psycopg.connect(admin_url, autocommit=True) as admin:
@@ -65,7 +66,7 @@ def fresh_database(admin_url):
             with psycopg.connect(url, autocommit=True) as conn:
                 conn.execute("CREATE TABLE effects (wf int, step int, PRIMARY KEY (wf, step))")
                 admin.execute("CHECKPOINT")
-                yield Database(url, conn)
+                yield Database(url, conn, far)
         finally:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
@@ -92,8 +93,8 @@ def processes(count, target, *arguments, pinned=False):
             child.join()
 
 
-def measure(side, workload, admin_url):
-    with fresh_database(admin_url) as db:
+def measure(side, workload, admin_url, far):
+    with fresh_database(admin_url, far) as db:
         return import_module(f"tests.benchmarks.on_{side.lower()}").measure(workload, db)
 
 
@@ -127,10 +128,10 @@ def percentiles(seconds):
     return {f"p{q}": 1000 * ordered[math.ceil(q * len(ordered) / 100) - 1] for q in (50, 99)}
 
 
-def timer_schedule():
+def timer_schedule(far):
     """Return the common deadline, and each timer's number with the time to start it."""
-    now = time.time()
-    return now + TIMERS * TIMER_PACE + 2, [(n, now + n * TIMER_PACE) for n in range(TIMERS)]
+    now, pace = time.time(), TIMER_PACE * (4 if far else 1)
+    return now + TIMERS * pace + 2, [(n, now + n * pace) for n in range(TIMERS)]
 
 
 def seconds_until(instant):

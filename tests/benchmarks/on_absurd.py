@@ -4,7 +4,7 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,8 @@ import psycopg
 from absurd_sdk import Absurd
 
 from tests.benchmarks import harness
-from tests.benchmarks.harness import STEPS, WARM_UP, check
+from tests.benchmarks.harness import STEPS
+from tests.benchmarks.peers import Peer, drive
 
 COMPLETED = "SELECT count(*) FROM absurd.t_bench WHERE state = 'completed'"
 SLEEPING = "SELECT count(*) FROM absurd.t_bench WHERE state = 'sleeping'"
@@ -39,6 +40,8 @@ SETUPS = {
     "latency": Setup(300, processes=1, loops=1, claim=1, poll=0.001),
     "timers": Setup(harness.TIMERS, poll=0.01),
 }
+FAR_LOOPS = 12
+"""With a distant database, each loop spends most of its time waiting."""
 
 
 def work(url, setup):
@@ -83,64 +86,35 @@ def worker(pipe, url, setup):
 
 
 def measure(workload, db):
-    setup, count = SETUPS[workload], SETUPS[workload].workflows
+    setup = SETUPS[workload]
+    if db.far and workload != "latency":
+        setup = replace(setup, loops=FAR_LOOPS, claim=8)
     init = [Path(sys.executable).with_name("absurdctl"), "init", "-d", db.url]
     subprocess.run(init, check=True, stdout=subprocess.DEVNULL)
     conn = psycopg.connect(db.url, autocommit=True)
     client = Absurd(conn, queue_name="bench")
     client.create_queue()
 
-    def spawn(task, n, arg=0):
+    def spawn(task, n, arg):
         return client.spawn(task, {"n": n, "arg": arg}, queue="bench")["task_id"]
 
-    def in_batches(action):
-        for batch in harness.batches(count):
+    def start(task, numbers, arg):
+        for batch in harness.batches(len(numbers)):
             with conn.transaction():
-                for n in batch:
-                    action(n)
+                for place in batch:
+                    spawn(task, numbers[place], arg)
 
-    def round_trip(n):
-        time.sleep(harness.idle_gap())
-        began, task = time.perf_counter(), spawn("chain", n, STEPS["latency"])
+    def send(batch):
+        with conn.transaction():
+            for n in batch:
+                client.emit_event(f"go:{n}", n + 1)
+
+    def call(n):
+        task = spawn("chain", n, STEPS["latency"])
         while client.fetch_task_result(task).state != "completed":
             time.sleep(0.001)
-        return time.perf_counter() - began
-
-    def results():
-        db.until(COMPLETED, count + len(WARM_UP))
-        return db.value(RESULTS)
 
     with conn, harness.processes(setup.processes, worker, db.url, setup) as (_, pids):
-        for n in WARM_UP:
-            spawn("once" if workload == "once" else "chain", n, 3)
-        db.until(COMPLETED, len(WARM_UP))
-
-        if workload == "latency":
-            seconds = [round_trip(n) for n in range(count)]
-            check(results(), [n + STEPS[workload] for n in range(count)])
-            return harness.percentiles(seconds) | {"idle": harness.idle_percent(pids)}
-
-        if workload == "timers":
-            deadline, schedule = harness.timer_schedule()
-            for n, at in schedule:
-                time.sleep(harness.seconds_until(at))
-                spawn("timers", n, deadline)
-            db.until(SLEEPING, count)
-            db.conn.execute("ANALYZE")
-            time.sleep(harness.seconds_until(deadline + 1))
-            return harness.lateness(results(), deadline)
-
-        if workload == "signal":
-            in_batches(partial(spawn, "signal"))
-            db.until(SLEEPING, count)
-            db.conn.execute("ANALYZE")
-            began = time.time()
-            in_batches(lambda n: client.emit_event(f"go:{n}", n + 1))
-        else:
-            began = time.time()
-            in_batches(lambda n: spawn(workload, n, STEPS[workload]))
-        steps = STEPS.get(workload, 1)
-        check(results(), [n + steps for n in range(count)])
-        if workload == "once":
-            db.check_effects(count)
-        return {"rate": count * steps / (db.value(LAST_COMPLETION) - began)}
+        outputs = partial(db.value, RESULTS)
+        peer = Peer(pids, start, send, call, outputs, COMPLETED, SLEEPING, LAST_COMPLETION)
+        return drive(peer, workload, setup.workflows, db)

@@ -7,7 +7,7 @@ import asyncio
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 import uvloop
@@ -21,7 +21,8 @@ from dbos import (
 )
 
 from tests.benchmarks import harness
-from tests.benchmarks.harness import STEPS, WARM_UP, check
+from tests.benchmarks.harness import STEPS
+from tests.benchmarks.peers import Peer, drive
 
 COMPLETED = "SELECT count(*) FROM dbos.workflow_status WHERE status = 'SUCCESS'"
 PARKED = "SELECT count(*) FROM dbos.operation_outputs WHERE function_name = 'DBOS.sleep'"
@@ -35,6 +36,8 @@ class Setup:
     workflows: int
     processes: int = 2
     at_once: int = 8
+    threads: int = 4
+    """For the database calls of async workflows."""
     waits: bool = False
     """Its workflows park, so they are async and started in the background."""
 
@@ -120,7 +123,7 @@ async def serve_waits(pipe, url, setup):
                 flow = {"chain": warm_up, "signal": signal, "timers": timers}[name]
                 await DBOS.start_workflow_async(flow, n, arg)
 
-    launch(url, 4)
+    launch(url, setup.threads)
     reader = ThreadPoolExecutor(1)
     while True:
         pipe.send("ready")
@@ -134,7 +137,9 @@ def waiting_worker(pipe, url, setup):
 
 
 def measure(workload, db):
-    setup, count = SETUPS[workload], SETUPS[workload].workflows
+    setup = SETUPS[workload]
+    if db.far and workload != "latency":  # Each thread then spends most of its time waiting.
+        setup = replace(setup, processes=2, at_once=16, threads=16)
     run_dbos_database_migrations(db.url)
     SQLAlchemyDatasource.migrate(db.url)
     engine = sa.create_engine(sa.make_url(db.url).set(drivername="postgresql+psycopg"))
@@ -150,50 +155,18 @@ def measure(workload, db):
         for pipe in busy:
             pipe.recv()
 
-    def round_trip(n):
-        time.sleep(harness.idle_gap())
-        began = time.perf_counter()
+    def send(batch):
+        client.send_bulk([SendMessage(str(n), n + 1) for n in batch])
+
+    def call(n):
         options = {"workflow_name": "chain", "queue_name": "bench", "workflow_id": str(n)}
         client.enqueue(options, n, STEPS["latency"]).get_result(polling_interval_sec=0.001)
-        return time.perf_counter() - began
 
-    def results():
-        db.until(COMPLETED, count + len(WARM_UP))
+    def outputs():
         found = {int(w.workflow_id): w.output for w in client.list_workflows(load_input=False)}
-        return [found[n] for n in range(count)]
+        return [found[n] for n in range(setup.workflows)]
 
     worker, pinned = waiting_worker if setup.waits else calling_worker, workload == "latency"
     with harness.processes(setup.processes, worker, db.url, setup, pinned=pinned) as (pipes, pids):
-        submit("once" if workload == "once" else "chain", WARM_UP, 3)
-        db.until(COMPLETED, len(WARM_UP))
-
-        if workload == "latency":
-            seconds = [round_trip(n) for n in range(count)]
-            check(results(), [n + STEPS[workload] for n in range(count)])
-            return harness.percentiles(seconds) | {"idle": harness.idle_percent(pids)}
-
-        if workload == "timers":
-            deadline, schedule = harness.timer_schedule()
-            for n, at in schedule:
-                time.sleep(harness.seconds_until(at))
-                submit("timers", [n], deadline)
-            db.until(PARKED, count)
-            db.conn.execute("ANALYZE")
-            time.sleep(harness.seconds_until(deadline + 1))
-            return harness.lateness(results(), deadline)
-
-        if workload == "signal":
-            submit("signal", range(count), 600)
-            db.until(PARKED, count)
-            db.conn.execute("ANALYZE")
-            began = time.time()
-            for batch in harness.batches(count):
-                client.send_bulk([SendMessage(str(n), n + 1) for n in batch])
-        else:
-            began = time.time()
-            submit(workload, range(count), STEPS[workload])
-        steps = STEPS.get(workload, 1)
-        check(results(), [n + steps for n in range(count)])
-        if workload == "once":
-            db.check_effects(count)
-        return {"rate": count * steps / (db.value(LAST_COMPLETION) - began)}
+        peer = Peer(pids, submit, send, call, outputs, COMPLETED, PARKED, LAST_COMPLETION)
+        return drive(peer, workload, setup.workflows, db)

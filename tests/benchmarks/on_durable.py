@@ -67,7 +67,7 @@ async def drive(workload, db, pids):
             return harness.percentiles(seconds) | {"idle": harness.idle_percent(pids())}
 
         if workload == "timers":
-            deadline, schedule = harness.timer_schedule()
+            deadline, schedule = harness.timer_schedule(db.far)
             instances, due = [], datetime.fromtimestamp(deadline, UTC)
             for n, at in schedule:
                 await asyncio.sleep(harness.seconds_until(at))

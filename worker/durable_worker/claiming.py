@@ -40,6 +40,7 @@ class Claimer:
         self._engine = engine
         self._slots = slots
         self._rotations: dict[str, Rotation] = defaultdict(Rotation)
+        self._turns = list(engine.limited)
         self._limited_due = float("inf")
         engine.on_slot_freed = self._slot_freed
 
@@ -77,13 +78,13 @@ class Claimer:
         engine = self._engine
         self._limited_due = float("inf")
         wanted = await quotas.wanted(engine.db, engine.limited)
-        for key in sorted(wanted, key=engine.limited.index):
+        for key in sorted(wanted, key=self._turns.index):
             # Half of what is free, and the back of the line, so that it cannot starve other work.
             share, rotation = (self._slots - engine.load + 1) // 2, self._rotations[key]
             if share <= 0:
                 self._limited_due = 0
                 return
-            engine.limited.sort(key=key.__eq__)
+            self._turns.sort(key=key.__eq__)
             ration = await engine.claim_limited(key, share, rotation.first_owner)
             if ration.allowed and rotation.advance(ration.claimed, ration.allowed):
                 self._limited_due = 0

@@ -1,10 +1,13 @@
 """Whether size changes the cost of a step."""
 
+import asyncio
 from itertools import pairwise
 from statistics import median
+from time import perf_counter
 
 import psutil
 
+from durable import Client
 from tests.benchmarks import shop
 from tests.benchmarks.wide.bench import HEARS, from_tasks, say, scenario
 from tests.support.graphs import START, graph, node
@@ -25,6 +28,9 @@ COPY_ROWS = """
 INSERT INTO durable.{table} ({key}, {columns})
 SELECT c.id, {columns} FROM copies c JOIN durable.{table} t ON t.{key} = c.original
 """
+# Each claim draws an epoch, and here each instance is claimed once, for its ten steps.
+CLAIMS = "SELECT last_value FROM {}.epochs"
+QUEUED = "SELECT count(*) FROM small.queue"
 TABLES = ("queue", "history", "waits")
 
 
@@ -32,27 +38,37 @@ TABLES = ("queue", "history", "waits")
 async def millions(bench):
     client, conn = bench.client, bench.db.conn
 
-    async def rate_and_memory():
-        with bench.worker() as pids:
-            rate = median([await bench.chain_rate() for _ in range(3)])
+    async def rate_and_memory(schema):
+        """Count the steps that a worker takes from its backlog in a second, once it is warm."""
+        with bench.worker("--schema", schema) as pids:
+            await asyncio.sleep(0.5)
+            first, began = bench.db.value(CLAIMS.format(schema)), perf_counter()
+            await asyncio.sleep(1)
+            rate = 10 * (bench.db.value(CLAIMS.format(schema)) - first) / (perf_counter() - began)
             return rate, psutil.Process(pids()[0]).memory_info().rss / 2**20
 
-    empty, _ = await rate_and_memory()
     await client.publish("hears", HEARS)
     await client.publish("backlog", shop.line("bench.add", 10))
     with bench.worker():
         await client.start("hears")
         await bench.until_parked(1)
-    await client.start("backlog", 1, priority=-1)  # It is served whenever there is room.
+    await client.start("backlog", 1)
     conn.execute(COPIES)
     for table, key in (("instances", "id"), *((t, "instance_id") for t in TABLES)):
         columns = bench.db.value(COLUMNS.format(table=table, key=key))
         conn.execute(COPY_ROWS.format(table=table, key=key, columns=columns))
     conn.execute("VACUUM ANALYZE")
     conn.execute("CHECKPOINT")
-    full, memory = await rate_and_memory()
-    say("Steps on an empty database", f"{empty:,.0f}/s")
-    say("With a million parked and a million queued", f"{full:,.0f}/s, {memory:.0f} MB")
+    rounds = []
+    async with Client(bench.db.url, app=shop.app, schema="small") as small:
+        await small.migrate()
+        await small.publish("backlog", shop.line("bench.add", 10))
+        for _ in range(7):
+            await small.start_many("backlog", range(10_000 - bench.db.value(QUEUED)))
+            rounds.append([*await rate_and_memory("small"), *await rate_and_memory("durable")])
+    few, _, many, memory = map(median, zip(*rounds, strict=True))
+    say("Steps with 10,000 queued", f"{few:,.0f}/s")
+    say("With a million parked and a million queued", f"{many:,.0f}/s, {memory:.0f} MB")
 
 
 @scenario
