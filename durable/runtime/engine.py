@@ -108,6 +108,7 @@ class Engine:
             size=6,
             settings=FIXED_PLANS,
             timeout=_STATEMENT_SECONDS,
+            bursts=stands_by,
             label=label,
         )
         self.once_db = Database(

@@ -27,6 +27,9 @@ SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_b
 """
 """Settings for the engine's hot statements, each of which has one right plan at any table size."""
 
+# asyncpg looks each array type up when a connection first meets it, with a slow query every time.
+_ARRAY_TYPES = "SELECT $1::uuid[], $2::bigint[], $3::integer[], $4::boolean[], $5::timestamptz[]"
+
 
 class Database:
     """A pool that connects when it is first used."""
@@ -40,9 +43,12 @@ class Database:
         settings: str = OWN_STATEMENTS,
         timeout: float | None = None,
         label: str | None = None,
+        bursts: bool = False,
         connection_class: "type[asyncpg.Connection[Any]]" = asyncpg.Connection,
     ) -> None:
+        """With `bursts`, a connection is made ready for batches before it meets its first."""
         self.location = location
+        self._bursts = bursts
         self.sealer = Sealer(codec)
         self.seal, self.unseal = self.sealer.seal, self.sealer.unseal
         self._size = size
@@ -193,8 +199,17 @@ class Database:
         )
 
     def _open_pool(self) -> Pool:
-        self._pool = Pool(self._size, self.connect)
+        self._pool = Pool(self._size, self._connect_ready if self._bursts else self.connect)
         return self._pool
+
+    async def _connect_ready(self) -> "asyncpg.Connection[Any]":
+        conn = await self.connect()
+        try:
+            await self.fetch(_ARRAY_TYPES, [], [], [], [], [], conn=conn)
+        except BaseException:
+            conn.terminate()
+            raise
+        return conn
 
     async def _open(self) -> "asyncpg.Connection[Any]":
         return await self._hosts.connect(
