@@ -143,7 +143,7 @@ async def insert(
     """
     parent, alone = terms.parent, len(starts) == 1
     columns: list[Sequence[str | None]] = [
-        [start.since and payloads.encode(Origin(terms.due_at, start.since)) for start in starts],
+        [payloads.encode(Origin(terms.due_at, s.since)) if s.since else None for s in starts],
         [start.id for start in starts],
         [start.key for start in starts],
         [start.trace for start in starts],
