@@ -33,6 +33,7 @@ from durable.runtime.service import Service
 from durable.runtime.standby import Standby
 from durable.runtime.starting import Starter
 from durable.runtime.telemetry.service import Telemetry
+from durable.runtime.upkeep import Upkeep
 from durable.steps.app import App
 from durable.steps.builtin import BUILT_IN
 from durable.steps.step_types import DEFAULT_TIMEOUT
@@ -52,8 +53,6 @@ DEFAULT_LEASE = 10.0
 DEFAULT_ONCE_CONNECTIONS = 10
 
 _STATEMENT_SECONDS = 60  # Past this, the connection is taken for dead and the statement resent.
-_UPKEEP_SECONDS = 1
-_STRAY_SECONDS = 2  # Longer than any claim takes to come back and begin.
 _LAST_COMMIT_SECONDS = 5
 
 
@@ -145,7 +144,7 @@ class Engine:
         self.standby = Standby(slots, self._tasks, self._slot_freed) if stands_by else None
         self._runs: set[Run] = set()
         self._left_behind: set[asyncio.Task[Any]] = set()
-        self._strays: dict[tuple[str, int], float] = {}
+        self.upkeep = Upkeep(self, self._runs, self._tasks)
 
     @property
     def load(self) -> int:
@@ -160,7 +159,7 @@ class Engine:
 
         On leaving, running attempts get `grace` seconds to finish, and every instance is let go.
         """
-        self._services = {Hint.HELD: Service("lease", self._keep_up), **services}
+        self._services = {Hint.HELD: Service("lease", self.upkeep.one_pass), **services}
         if keeps_time:
             self._services[Hint.FANS] = Service("fan", partial(fanning.advance_fans, self))
             self._services[Hint.ADMISSIONS] = Service("admission", partial(admitting.admit, self))
@@ -287,27 +286,6 @@ class Engine:
         if self.standby:
             self.standby.fill_slots()
         self.on_slot_freed()
-
-    async def _keep_up(self) -> float:
-        """Square what runs here with what the database says, and take back dead workers' work."""
-        runs = list(self._runs)
-        held = await queue.held_by(self.db, self.id)
-        for run in runs:
-            run.learn(held.get(run.id))
-            if run.cancellation or not run.held:
-                run.nudge()
-
-        now = monotonic()
-        idle = [(h.id, h.epoch) for h in held.values() if (h.id, h.epoch) not in self._tasks]
-        self._strays = {key: self._strays.get(key, now) for key in idle}
-        if old := [held[id] for (id, _), at in self._strays.items() if now - at > _STRAY_SECONDS]:
-            await queue.give_back(self.db, old)
-            self.hint(Hint.WORK)
-
-        if reclaimed := await leases.reap(self.db, self.heartbeat.connected_for):
-            log.warning("Took back what a worker held when its lease lapsed: %d in all.", reclaimed)
-            self.hint(Hint.WORK)
-        return _UPKEEP_SECONDS
 
     def _blocker(self) -> Blocker:
         """Name what holds up the loop. This is called from the heartbeat's thread."""

@@ -17,7 +17,7 @@ from durable.graph.durations import parse_duration
 from durable.graph.failures import FailureCode
 from durable.machine.child_steps import Brood
 from durable.machine.fans import Fan, Word
-from durable.machine.program import Program
+from durable.machine.program import Program, Step
 from durable.machine.records import Phase, Subject
 from durable.machine.state import State
 from durable.payloads import Json
@@ -251,6 +251,11 @@ class Context:
 def host_of(ctx: Context) -> EngineHost:
     """Return the engine behind a built-in step's context."""
     return cast("EngineHost", ctx._host)
+
+
+def step_of(ctx: Context) -> Step:
+    """Return the compiled node that a built-in step's context is for."""
+    return ctx._program.steps[ctx.node]
 
 
 def is_compensation(ctx: Context) -> bool:

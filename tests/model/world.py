@@ -195,7 +195,7 @@ class World:
         self.revoked.update(engine._tasks)
 
     async def keep_up(self, n):
-        await self.engines[n % 2]._keep_up()
+        await self.engines[n % 2].upkeep.one_pass()
         await asyncio.sleep(0.01)  # A handler that this cancels has yet to leave its gate.
 
     async def serve(self, n):

@@ -11,7 +11,7 @@ from durable.machine.compensating import UNDO_CHILDREN
 from durable.machine.fans import Fan, FanStage, Word
 from durable.machine.records import Ending, Failure, Signal, Status
 from durable.payloads import Json
-from durable.steps.context import Context, fan_scope, host_of
+from durable.steps.context import Context, fan_scope, host_of, step_of
 from durable.steps.results import Fail, Wait
 from durable.steps.step_types import built_in
 from durable.store import fans
@@ -94,7 +94,7 @@ async def _children_undone(ctx: Context, signal: Signal) -> Wait | None:
 
 async def check_undone(ctx: Context, stored: StoredFan, cause: Fail | None = None) -> None:
     """Fail a visit that has a winner, or fails for a `cause`, if a child is left half undone."""
-    if cause and not may_hide(ctx._program.steps[ctx.node], cause.code):
+    if cause and not may_hide(step_of(ctx), cause.code):
         return
     if child := await fans.uncompensated_child(host_of(ctx).store, stored.id):
         raise not_undone(child, cause)
