@@ -60,13 +60,14 @@ class Batcher(Generic[Item, Answer]):
             sender.cancel()
 
     def _dispatch(self, due_at: float = math.inf) -> None:
+        """Start a sender if the items are due, or else a timer. `due_at` can only hasten them."""
         if self._forming or not self._waiting:
             return
         self._due_at = min(self._due_at, due_at)
         if self._timer:
             self._timer.cancel()
         if len(self._waiting) < self._most and (wait := self._due_at - monotonic()) > 0:
-            self._timer = asyncio.get_running_loop().call_later(wait, self._dispatch, 0)
+            self._timer = asyncio.get_running_loop().call_later(wait, self._dispatch, -math.inf)
         elif len(self._senders) < self._lanes:
             self._forming = True
             self._senders.add(asyncio.create_task(self._send_next()))

@@ -6,7 +6,13 @@ import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -107,7 +113,7 @@ class Engine:
             size=6,
             settings=FIXED_PLANS,
             timeout=_STATEMENT_SECONDS,
-            bursts=stands_by,
+            bursts=claims_work,
             label=label,
         )
         self.once_db = Database(
@@ -149,7 +155,7 @@ class Engine:
     @property
     def load(self) -> int:
         """How many slots are taken."""
-        return len(self._tasks) - (self.standby.unslotted if self.standby else 0)
+        return len(self._tasks) - (self.standby.early if self.standby else 0)
 
     @asynccontextmanager
     async def running(
@@ -193,8 +199,9 @@ class Engine:
     async def claim(self, most: int, first_owner: str) -> list[claims.Claim]:
         """Take ready instances that no quota holds back, and begin running them."""
         asked_at, lanes, since = monotonic(), self._open_lanes, self.bloat.fronts.ready_at
-        claimed = await claims.claim(self.db, self.id, lanes, most, first_owner, since=since)
-        self._begin(claimed, asked_at)
+        with self._reserving(most):
+            claimed = await claims.claim(self.db, self.id, lanes, most, first_owner, since=since)
+            self._begin(claimed, asked_at)
         return claimed
 
     async def claim_limited(self, key: str, most: int, first_owner: str) -> Ration:
@@ -219,9 +226,13 @@ class Engine:
         self, key: str, most: int, claim: Callable[[int, Connection], Awaitable[list[claims.Claim]]]
     ) -> Ration:
         asked_at = monotonic()
-        ration = await claim_within_limits(self.db, self.step_types[key], most, claim)
-        self._begin(ration.claimed, asked_at)
+        with self._reserving(most):
+            ration = await claim_within_limits(self.db, self.step_types[key], most, claim)
+            self._begin(ration.claimed, asked_at)
         return ration
+
+    def _reserving(self, slots: int) -> AbstractContextManager[None]:
+        return self.standby.reserving(slots) if self.standby else nullcontext()
 
     def evict(self) -> None:
         """Interrupt every running attempt, and begin no other. None of them spends a retry."""

@@ -97,7 +97,7 @@ class LiveHost:
 
         try:
             return await persist(try_it)
-        except markers.EndedEarly as error:  # A retry might write the same again.
+        except markers.EndedEarly as error:  # A retry would take its marker for a result of None.
             raise Fail(FailureCode.INVALID_CONFIG, str(error)) from None
 
     async def recall(self, scope: str, name: str) -> str | None:

@@ -49,7 +49,8 @@ class Journal:
     def lead(self) -> timedelta | None:
         """How long before a timer the instance is to be on standby, if it is to be at all."""
         size = self._input_bytes + self._snapshot_bytes + self._tail_bytes
-        return standby.LEAD if self._engine.standby and size < standby.MOST_BYTES else None
+        has_room = self._engine.standby and self._engine.standby.has_room
+        return standby.LEAD if has_room and size < standby.MOST_BYTES else None
 
     def add(self, event: events.Event, state: State) -> None:
         """Take an event that is about to be applied to the state."""

@@ -245,7 +245,7 @@ class Run:
             await self._commit(Move.SLEEP)
         elif self._journal.events:
             await self._commit(Move.KEEP)
-        elif engine.standby:
+        elif engine.standby and not engine.lingers:
             if not await engine.standby.wait((sleep.alarms[0].due_at - now).total_seconds()):
                 await self._commit(Move.REQUEUE)
         else:

@@ -26,7 +26,7 @@ WITH fenced AS MATERIALIZED (
         FOR UPDATE SKIP LOCKED
     ) q
 ), {parts}
-SELECT durable.now(), array_agg(position), array_agg(current_mail), {rider} FROM fenced
+SELECT durable.now(), array_agg(position), array_agg(current_mail), {carried} FROM fenced
 """
 _APPEND = """
 appended AS (
@@ -148,15 +148,14 @@ async def commit(
     plain = [c.is_plain() for c in commits]
     order = sorted(range(len(commits)), key=plain.__getitem__)
     batch = [commits[index] for index in order]
-    parts, columns = _compose(db, batch, batch[: plain.count(False)])
-    rider, alone = batch[0].rider, len(batch) == 1
+    rich = batch[: plain.count(False)]
+    parts, columns = _compose(db, batch, rich)
+    rider, alone = next((c.rider for c in rich if c.rider), None), len(batch) == 1
     values = [c[0] if c else None for c in columns.values()] if alone else columns.values()
-    statement = _statement(_COMMIT, tuple(parts), tuple(columns), alone)
-    ((now, positions, mails, carried),) = await db.fetch(
-        statement, *values, *hints.arguments(rider), conn=conn
+    statement = _statement(tuple(parts), tuple(columns), alone)
+    ((now, positions, mails, _),) = await hints.fetch_carrying(
+        db, rider, statement, *values, conn=conn
     )
-    if rider:
-        rider.arrived = carried
     counters: list[int | None] = [None] * len(commits)
     if positions:
         for position, mail in zip(positions, mails, strict=True):
@@ -211,18 +210,18 @@ def _compose(
 
 
 @cache
-def _statement(frame: str, parts: tuple[str, ...], columns: tuple[str, ...], alone: bool) -> str:
+def _statement(parts: tuple[str, ...], columns: tuple[str, ...], alone: bool) -> str:
     """Write the statement. A commit that goes `alone` is sent as plain values, not as arrays."""
     names, types = zip(*map(str.split, columns), strict=True)
     values = [f"${number}::{type}" for number, type in enumerate(types, 1)]
     arrays = [f"{value}[]" for value in values]
-    return frame.format(
+    return _COMMIT.format(
         rows=f"(SELECT {', '.join(values)}, 1)"
         if alone
         else f"unnest({', '.join(arrays)}) WITH ORDINALITY",
         names=", ".join(names),
         parts=",".join(parts),
-        rider=hints.carrying(len(columns) + 1),
+        carried=hints.CARRIED,
     )
 
 

@@ -79,13 +79,13 @@ class Database:
         pool = self._pool or self._open_pool()
         conn = await pool.take()
         try:
-            rows = await conn.fetch(statement, *args)
-        except BaseException as error:
             try:
+                rows = await conn.fetch(statement, *args)
+            except Exception as error:
                 self.explain(error, conn)
-            except BaseException as explained:
-                await self._release(pool, conn, explained)
-                raise
+        except BaseException as error:
+            await self._release(pool, conn, error)
+            raise
         pool.keep(conn)
         return rows
 
@@ -110,15 +110,20 @@ class Database:
             except (DatabaseUnavailable, asyncio.CancelledError):
                 raise  # The connection is dropped.
             except BaseException:
-                await self._reset(conn)
+                await self.reset(conn)
                 raise
-            await self._reset(conn)
+            await self.reset(conn)
 
-    async def _reset(self, conn: AsyncpgConnection) -> None:
-        if not (is_closed(conn) or self._behind_pooler):
-            undo = "ROLLBACK;" if conn.is_in_transaction() else ""
+    async def reset(self, conn: AsyncpgConnection) -> None:
+        """Roll back whatever a borrower has left open, and undo what it did to the session."""
+        if is_closed(conn):
+            return
+        script = "ROLLBACK;" if conn.is_in_transaction() else ""
+        if not self._behind_pooler:
+            script += f"RESET ROLE; {reset_script(conn)} {self._settings}"
+        if script:
             with self.explaining(conn):
-                await conn.execute(f"{undo} RESET ROLE; {reset_script(conn)} {self._settings}")
+                await conn.execute(script)
 
     async def _release(self, pool: Pool, conn: Pooled, error: BaseException) -> None:
         """Give back a connection whose use has ended in an error."""

@@ -11,18 +11,25 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from time import monotonic
 from typing import NoReturn
 
 import anyio
 import asyncpg
 
-from durable.errors import DatabaseUnavailable, DurableError
-from durable.store.database import Database
+from durable.errors import ConfigurationError, DatabaseUnavailable, DurableError
+from durable.store.database import Connection, Database, Row
 
 log = logging.getLogger("durable")
 
 _NOTIFY = "SELECT pg_notify(channel, hint) FROM unnest($1::text[], $2::text[]) AS h (channel, hint)"
+CARRIED = "false AS carried"
+# It gives way to any other rider, so that writes never queue for NOTIFY's lock behind each other.
+_CARRY = """
+CASE WHEN pg_try_advisory_xact_lock(hashtextextended('durable rider', 0))
+     THEN pg_notify(${}::text, ${}::text) IS NOT NULL ELSE false END
+"""
 # The rest after a statement grows with the hints that went in it, so they thin out under load.
 _REST_PER_HINT, _LONGEST_REST = 0.001, 0.01
 _MOST_IDS = 200  # A payload holds 8,000 bytes. A hint with no ids means "look at all of them".
@@ -63,21 +70,24 @@ class Rider:
     """If the statement has not set this, the hint is still to be sent."""
 
 
-def carrying(first: int) -> str:
-    """Return SQL that sends the rider in two parameters from number `first`, and is true if it did.
+async def fetch_carrying(
+    db: Database, rider: Rider | None, statement: str, *args: object, conn: "Connection | None"
+) -> list[Row]:
+    """Run a statement whose last column is `CARRIED`, and have it send any rider."""
+    if rider and conn is None:
+        carrying = _carrying(statement, len(args))
+        # NOTIFY may be forbidden, or its queue full. The statement has then changed nothing.
+        with suppress(ConfigurationError, asyncpg.PostgresError):
+            rows = await db.fetch(carrying, *args, rider.channel, rider.text)
+            rider.arrived = bool(rows and rows[0][-1])
+            return rows
+        rider.arrived = False
+    return await db.fetch(statement, *args, conn=conn)
 
-    It gives way to any other rider, so that writes never queue for NOTIFY's lock behind each other.
-    """
-    return f"""
-    CASE WHEN ${first}::text IS NULL THEN false
-         WHEN pg_try_advisory_xact_lock(hashtextextended('durable rider', 0))
-         THEN pg_notify(${first}::text, ${first + 1}::text) IS NOT NULL ELSE false END
-    """
 
-
-def arguments(rider: Rider | None) -> tuple[str | None, str | None]:
-    """Return the parameters of `carrying`."""
-    return (rider.channel, rider.text) if rider else (None, None)
+@cache
+def _carrying(statement: str, taken: int) -> str:
+    return statement.replace(CARRIED, _CARRY.format(taken + 1, taken + 2))
 
 
 class HintSender:

@@ -36,7 +36,7 @@ class RolledBack(DurableError):
 
 
 class EndedEarly(DurableError):
-    """The function given to `once` ended its transaction, and so may have committed unrecorded."""
+    """The function given to `once` ended its transaction, so its result cannot be recorded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +106,7 @@ async def once(
 
     After `DatabaseUnavailable` the outcome is unknown, and calling again finds out.
     """
-    marker = f"'{fence.instance_id}', {_quote(scope)}, {_quote(name)}"
+    marker = f"'{fence.instance_id}', {fence.epoch}, {fence.seq}, {_quote(scope)}, {_quote(name)}"
     milliseconds = min(max(round(patience * 1000), 1), 2**31 - 1)
     begin = db.sql(_BEGIN).format(f"{marker}, '{milliseconds}'")
     async with db.connection() as conn:
@@ -116,21 +116,20 @@ async def once(
                 (row,) = await db.fetch(_RESULT, fence.instance_id, scope, name, conn=conn)
                 return str(db.unseal(row[0]))
             result = await _apply(effect, conn, name)
-            record = f"{marker}, {fence.epoch}, {fence.seq}, {_quote(db.seal(result))}"
-            finish = db.sql(_FINISH).format(record, reset_script(conn))
-            await _execute(db, conn, finish, fence)
-            return result
-        except asyncpg.InFailedSQLTransactionError as error:
-            raise RolledBack(
-                f'once("{name}") was rolled back: its function caught an SQL error and went on. '
-                "Wrap a statement that may fail in `async with db.transaction():`."
-            ) from error
+            record = f"{marker}, {_quote(db.seal(result))}"
+            await _execute(db, conn, db.sql(_FINISH).format(record, reset_script(conn)), fence)
         except asyncio.CancelledError:
             conn.terminate()  # Rolls back with no wait, which a second cancel could cut short.
             raise
-        finally:
-            if not is_closed(conn) and conn.is_in_transaction():
-                await _execute(db, conn, f"ROLLBACK; {conn.get_reset_query()}", fence)
+        except BaseException as error:
+            await db.reset(conn)
+            if isinstance(error, asyncpg.InFailedSQLTransactionError):
+                raise RolledBack(
+                    f'once("{name}") was rolled back: its function caught an SQL error and went '
+                    "on. Wrap a statement that may fail in `async with db.transaction():`."
+                ) from error
+            raise
+        return result
 
 
 async def _apply(

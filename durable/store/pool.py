@@ -45,6 +45,7 @@ class Pool:
         self._kept: list[Pooled] = []
         self._timer: asyncio.TimerHandle | None = None
         self._returning: asyncio.Future[Any] | None = None
+        """Held only so that it is not collected before it is done."""
 
     async def take(self) -> Pooled:
         """Wait for a connection, which must then be given to `keep` or to `release`."""
@@ -54,7 +55,8 @@ class Pool:
                 if not is_closed(conn := self._kept.pop()):
                     return conn
                 await self._give_back(conn)
-            return await (await self._pool).acquire()
+            await self._pool  # Sets it up, the first time. With no minimum, that never suspends.
+            return await self._pool.acquire()
         except BaseException:
             self._turns.release()
             raise

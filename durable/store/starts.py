@@ -52,9 +52,9 @@ WITH created AS (
     WHERE $3::text::bigint = ({CURRENT})
     ON CONFLICT (start_key, definition, key_owner) WHERE start_key IS NOT NULL DO NOTHING
     {CREATED}
-), {enqueue("$7::text::uuid")}, {hints.carrying(22)}
+), {enqueue("$7::text::uuid")}, {hints.CARRIED}
 """
-_COLUMNS = [f"${number}::text" for number in range(13, 22)]
+_COLUMNS = [f"${number}::text" for number in range(13, 22)]  # After the twelve of `Terms`.
 _START_MANY = _START.format(f"unnest({'[], '.join(_COLUMNS)}[])")
 _START_ONE = _START.format(f"(SELECT {', '.join(_COLUMNS)})")  # Arrays would cost it a tenth more.
 _BY_KEY = """
@@ -153,7 +153,9 @@ async def insert(
         [start.slot for start in starts],
         [start.by for start in starts],
     ]
-    rows = await db.fetch(
+    rows = await hints.fetch_carrying(
+        db,
+        rider,
         _START_ONE if alone else _START_MANY,
         terms.owner,
         terms.definition,
@@ -168,11 +170,8 @@ async def insert(
         str(parent.depth if parent else 0),
         terms.due_at and payloads.encode(Origin(at=terms.due_at)),
         *([column[0] for column in columns] if alone else columns),
-        *hints.arguments(rider),
         conn=conn,
     )
-    if rider and rows:
-        rider.arrived = rows[0][1]
     return [row[0] for row in rows]
 
 

@@ -1,7 +1,7 @@
 """Wait rows, and waking the instances whose time has come.
 
 A row only wakes its instance. The interpreter then decides, from the state, what has happened.
-So a row that fires twice or late does no harm.
+So a row that fires twice, late or early does no harm, and a timer's is often due a little early.
 """
 
 from collections.abc import Sequence

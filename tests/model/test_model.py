@@ -94,7 +94,7 @@ FENCES = {
     "a checkpoint's epoch": (markers, "_CHECKPOINT", "epoch = $2", "$2::bigint > 0"),
     "a look's consumptions": (events, "_LOOK", "AND event_id = e.id", "AND false"),
     "a once's epoch": ("finish_once", "epoch = held_epoch AND seq = held_seq", "true"),
-    "a once's marker": ("begin_once", "RETURN NOT FOUND", "RETURN true"),
+    "a once's marker": ("begin_once", "RETURN false", "RETURN true"),
 }  # fmt: skip
 REWRITE = """
 DO $$ BEGIN EXECUTE replace(pg_get_functiondef('{}'::regproc), '{}', '{}'); END $$
@@ -110,6 +110,7 @@ async def test_each_fence_is_missed_when_it_is_taken_away(url, monkeypatch, fenc
             assert old in getattr(module, name)
             statement = getattr(module, name).replace(old, new).replace(" AND NOT spent", "")
             monkeypatch.setattr(module, name, statement)
+            monkeypatch.setattr(commits, "_statement", commits._statement.__wrapped__)
         case function, old, new:
             prepare = REWRITE.format(function, old, new)
     echo, wait = {"n": 1, "fails_on": None}, {"event": "go", "timeout": "1h"}

@@ -76,3 +76,22 @@ async def test_one_that_finds_no_slot_in_time_is_turned_away():
     held = ["busy", "due"]
     assert await Standby(1, held, lambda: None).wait(0) is False
     assert await Standby(2, held, lambda: None).wait(0) is True
+
+
+async def test_slots_that_a_claim_has_asked_for_are_not_given_to_those_that_fall_due():
+    held = ["due"]
+    waiting = Standby(1, held, lambda: None)
+    turn = asyncio.ensure_future(waiting.wait(0))
+    with waiting.reserving(1):
+        await until(lambda: turn.done() or waiting._due)
+        held.append("claimed")
+    assert await turn is False
+
+
+async def test_those_past_the_limit_sleep_until_their_very_time(sleeper, client, db, start_worker):
+    await start_worker(concurrency=1)
+    due_at = after(minutes=30)
+    await client.start_many("sleeper", [{"at": due_at}] * 12)
+    asleep = "SELECT count(*) = 2 FROM waits WHERE due_at = $1"
+    await until(lambda: db.fetchval(asleep, due_at))
+    assert (await client.run("quick", timeout=30))["company"] == 1

@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from durable import LeaseLost, Retry
+from durable_worker import Worker
 from tests.support.graphs import chain, node
 from tests.support.waiting import failure_of
 
@@ -144,6 +145,45 @@ async def test_a_function_that_commits_by_itself_is_not_run_again(app, launch, b
 
     assert (await failure_of(await launch(CALL))).code == "invalid_config"
     assert await booked() == [1]
+
+
+async def test_one_that_commits_and_then_fails_writes_once_and_leaves_no_setting(
+    app, launch, book, booked
+):
+    @app.step("t.a")
+    async def handler(ctx):
+        async def effect(db):
+            await book(db, ctx.attempt)
+            await db.execute("SET app.tenant = 'a'; COMMIT")
+            raise Retry("busy")
+
+        await ctx.once("book", effect)
+        return await ctx.once("look", lambda db: db.fetchval("SHOW app.tenant"))
+
+    assert await (await launch(CALL, once_connections=1)).result(30) == ""
+    assert await booked() == [1]
+
+
+async def test_unrelated_calls_do_not_conflict_where_the_default_is_serializable(
+    app, client, url, schema, book, booked
+):
+    together = asyncio.Barrier(4)
+
+    @app.step("t.a")
+    async def handler(ctx):
+        async def effect(db):
+            await book(db, ctx.input)
+            await together.wait()
+            assert await db.fetchval("SHOW transaction_isolation") == "serializable"
+
+        await ctx.once("book", effect)
+
+    await client.publish("flow", chain(node("a", "t.a"), retry={"max_attempts": 1}))
+    strict = url + ("&" if "?" in url else "?") + "default_transaction_isolation=serializable"
+    async with Worker(app, strict, schema=schema, grace=0):
+        for instance in await client.start_many("flow", range(4)):
+            await instance.result(30)
+    assert await booked() == [0, 1, 2, 3]
 
 
 async def test_a_returned_verdict_says_to_raise_it(app, launch):
