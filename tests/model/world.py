@@ -224,9 +224,10 @@ class World:
 
     async def fork(self, n):
         steps = [step for step in await self.roots[0].steps() if step.phase == "run"]
-        with suppress(NotForkable):
+        if steps:  # There is none while the instance's deadline has yet to be read.
             step = steps[n % len(steps)]
-            self.roots.append(await self.roots[0].fork(step.node, visit=step.visit))
+            with suppress(NotForkable):
+                self.roots.append(await self.roots[0].fork(step.node, visit=step.visit))
 
     async def pause(self, n):
         with suppress(InstanceEnded):
