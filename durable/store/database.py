@@ -118,12 +118,12 @@ class Database:
         """Roll back whatever a borrower has left open, and undo what it did to the session."""
         if is_closed(conn):
             return
-        script = "ROLLBACK;" if conn.is_in_transaction() else ""
-        if not self._behind_pooler:
-            script += f"RESET ROLE; {reset_script(conn)} {self._settings}"
-        if script:
-            with self.explaining(conn):
-                await conn.execute(script)
+        undo = "ROLLBACK;" if conn.is_in_transaction() else ""
+        if self._behind_pooler and not undo:
+            return  # With no transaction open, the session that was used is out of reach.
+        settings = "" if self._behind_pooler else self._settings
+        with self.explaining(conn):
+            await conn.execute(f"{undo} RESET ROLE; {reset_script(conn)} {settings}")
 
     async def _release(self, pool: Pool, conn: Pooled, error: BaseException) -> None:
         """Give back a connection whose use has ended in an error."""

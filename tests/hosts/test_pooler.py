@@ -19,6 +19,8 @@ CORE += ["tests/runtime/test_cancellation.py", "tests/steps/test_handlers.py"]
 CORE += ["tests/steps/test_once.py", "tests/client/test_running.py", "tests/flow/test_quotas.py"]
 CORE += ["tests/flow/test_admission.py", "tests/flow/test_fans.py", "tests/flow/test_restart.py"]
 CORE += ["tests/guarantees/test_handlers_run_at_least_once.py", "tests/business/test_approvals.py"]
+# These two need a session of their own, which a pooler does not give.
+CORE += ["-k", "not leaves_no_setting and not default_is_serializable"]
 
 SETTINGS = """
 [databases]
