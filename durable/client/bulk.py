@@ -145,7 +145,13 @@ class Selection:
         async for page in pages:
             done: set[str] = set()
             for first in range(0, len(page), batch_size):
-                done.update(await at_once([each.id for each in page[first : first + batch_size]]))
+                batch = [each.id for each in page[first : first + batch_size]]
+                try:
+                    done.update(await at_once(batch))
+                except DatabaseUnavailable:
+                    raise
+                except DurableError:  # Such as one payload that the codec cannot decode.
+                    continue
                 self._tell_workers()
             result.done += len(done)
             rest = [each for each in page if each.id not in done]

@@ -98,6 +98,28 @@ async def test_those_that_a_batch_leaves_are_taken_singly(client, db, start_work
         assert acts == [("retried", "operator"), ("upgraded", "operator")]
 
 
+async def test_one_that_cannot_be_decoded_stops_no_other(client, db, start_worker, books):
+    books.broken = {"b"}
+    await client.publish("flow", chain(book("b"), hear()))
+    failed = await client.start_many("flow", [1, 2])
+    await start_worker()
+    await until_settled(db)
+    books.broken = set()
+    live = await client.start_many("flow", [3, 4])
+    await until_settled(db)
+    lost = [failed[0].id, live[0].id]
+    rewrite = "UPDATE instances SET input = {} WHERE id = ANY($1::uuid[])"
+    await db.execute(rewrite.format("'!gone:' || input"), lost)
+    await client.publish("flow", chain(book("b"), hear(), book("new")))
+
+    upgraded = await client.upgrade_many(2, definition="flow")
+    retried = await client.retry_many(definition="flow")
+    await db.execute(rewrite.format("substr(input, 7)"), lost)  # Every test ends with a replay.
+    for result, id in zip((retried, upgraded), lost, strict=True):
+        assert (result.done, result.refused) == (1, 1)
+        assert 'codec "gone"' in result.refusals[id]
+
+
 async def test_an_owners_own_definition_is_not_moved_by_the_applications_numbers(client):
     own = client.for_owner("acme")
     for each in (client, own):
