@@ -89,13 +89,26 @@ class Publisher:
         retired = was.status == "retired"
         if locked.trial_by and not self.trial:  # Even if it is unchanged, it is now in earnest.
             await definitions.set_trial(db, locked.id, None, conn)
-        if was.version and (locked.checksum, was.subject_type) == (digest, subject_type):
-            return Version(was.key, was.version, digest, created=False, retired=retired)
+        if (
+            was.version
+            and was.subject_type == subject_type
+            and await self._has(locked, digest, conn)
+        ):
+            kept = locked.checksum or digest
+            return Version(was.key, was.version, kept, created=False, retired=retired)
         if self.trial:
             await self._begin_trial(self.trial, locked, conn)
         number = await definitions.add_version(db, locked.id, graph, digest, subject_type, by, conn)
         await rearm(db, conn, locked.id)
         return Version(was.key, number, digest, created=True, retired=retired)
+
+    async def _has(self, locked: Stored, digest: str, conn: Connection) -> bool:
+        """Say whether the current version is the graph with this checksum."""
+        if locked.checksum == digest:
+            return True
+        # Another release may have reckoned the stored one differently.
+        *_, graph = await definitions.load_version(self.session.db, locked.version_id or 0, conn)
+        return checksum(graph) == digest
 
     async def _begin_trial(self, trial: Trial, locked: Stored, conn: Connection) -> None:
         db, key = self.session.db, locked.summary.key

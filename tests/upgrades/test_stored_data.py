@@ -27,6 +27,11 @@ async def test_what_a_release_stored_opens_replays_and_finishes(url, schema, mon
         found = await client.instances()
         roots = [each for each in found if each.parent_id is None]
         assert {each.definition for each in roots} == set(parked.FLOWS)
+        for key, (document, arguments, _) in parked.FLOWS.items():
+            subject_type = "invoice" if "subject" in arguments else None
+            version = await client.publish(key, document, subject_type=subject_type)
+            stored = await client.definitions.get(key)
+            assert (version.created, version.checksum) == (False, stored.checksum), key
         for each in found:
             instance = client.instance(each.id)
             replayed = replay(await instance.graph(), await instance.history())
