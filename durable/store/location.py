@@ -80,4 +80,6 @@ def _for_asyncpg(option: str) -> str:
     # The driver's error for a missing file is the same as for a server that is down.
     if name in _CERTIFICATE_FILES and value and not os.access(unquote_plus(value), os.R_OK):
         raise ConfigurationError(f"The {name} of the database URL must be a file that can be read.")
-    return f"sslmode={value}" if name == "ssl" else option  # SQLAlchemy's word for asyncpg.
+    if name == "ssl":  # SQLAlchemy gives it a mode, and libpq takes "true".
+        return f"sslmode={'require' if value == 'true' else value}"
+    return option

@@ -41,6 +41,10 @@ async def test_a_url_that_was_written_for_another_driver_connects(url, schema, c
         assert await other.instances() == []
 
 
+def test_ssl_true_requires_tls_as_it_does_in_libpq():
+    assert locate("postgresql://db/shop?ssl=true", "durable").url.endswith("?sslmode=require")
+
+
 async def test_an_unreachable_database_is_named_without_its_password(tmp_path):
     async with Client(f"postgresql://ann:hunter2@/shop?host={tmp_path}") as client:
         with pytest.raises(DatabaseUnavailable, match=r"shop.*Check that it is running") as refused:
