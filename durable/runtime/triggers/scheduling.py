@@ -162,9 +162,8 @@ class _Turn:
             return await vetter.for_slot(self._version, at.owner, slot, subject) is not None
         except REFUSALS as error:
             at.last_error = stored_cause(error, self._engine.db)
-            named = (
-                payloads.storable(key, 1_000).replace("\0", "\\0") or None
-            )  # It may be the fault.
+            # The key itself may be what was refused, as text that PostgreSQL cannot hold.
+            named = payloads.storable(key, 1_000).replace("\0", "\\0") or None
             definition, owner = self._version.definition, vetter.owner_of(key, at.owner)
             at.refused.append(Refusal(definition, owner, None, named, None, slot, at.last_error))
             about = f" for {key!r}" if key else ""
