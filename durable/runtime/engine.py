@@ -31,6 +31,7 @@ from durable.runtime.heartbeat import Blocker, Heartbeat
 from durable.runtime.isolation import Gate
 from durable.runtime.lookout import Lookout
 from durable.runtime.operations.interventions import Interventions
+from durable.runtime.outages import persist
 from durable.runtime.outbox import Outbox
 from durable.runtime.programs import Programs
 from durable.runtime.rationing import Ration, claim_within_limits
@@ -173,14 +174,14 @@ class Engine:
             self._services[Hint.OUTBOX] = self._outbox.service
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._disconnect)
-            await schema.check_schema(self.db)
+            await persist(partial(schema.check_schema, self.db))
             self.db.sealer.check()
             self.deps = await stack.enter_async_context(self.app.dependencies())
             self._context = contextvars.copy_context()
             self.on_lifespan_entered()
-            await self.telemetry.find_providers()
-            await outbox.subscribe(self.db, list(self.listeners))
-            await leases.renew(self.db, self._registration)
+            await persist(self.telemetry.find_providers)
+            await persist(partial(outbox.subscribe, self.db, list(self.listeners)))
+            await persist(partial(leases.renew, self.db, self._registration))
             self.heartbeat.start()
             stack.push_async_callback(self._resign)
             async with anyio.create_task_group() as group:

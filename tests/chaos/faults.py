@@ -36,16 +36,9 @@ class Post:
         return f"%:{self.process.pid}"
 
     async def fill(self):
-        """A worker that finds the database away as it starts stops, so start another."""
-        while True:
-            self.process = process = self._rig.processes.spawn(
-                APP, "--lease", LEASE, "--grace", 1, "--database", self._url
-            )
-            while "Ready" not in process.log and process.poll() is None:  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
-            if "Ready" in process.log:
-                return
-            assert "connect" in process.log, process.log
+        options = "--lease", LEASE, "--grace", 1, "--database", self._url
+        self.process = self._rig.processes.spawn(APP, *options)
+        await self.process.ready()
 
 
 class Faults:
@@ -107,7 +100,8 @@ class Faults:
 
     def _has_fallen(self, post):
         if fallen := post.process.poll() is not None:
-            self.found.append(("a worker stopped by itself", post.process.log[-2000:]))
+            last = f"status {post.process.returncode} after {post.process.log[-4000:]}"
+            self.found.append(("a worker stopped by itself", last))
         return fallen
 
     @asynccontextmanager

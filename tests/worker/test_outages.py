@@ -68,6 +68,13 @@ async def test_a_worker_that_starts_before_its_database_waits_for_it(own_databas
     await worker.__aexit__()
 
 
+async def test_a_worker_that_loses_its_connection_as_it_starts_goes_on(url, schema, app):
+    async with LossyProxy(url) as proxy:
+        proxy.lose_reply_to(b"COMMIT;\0")
+        async with Worker(app, proxy.url, schema=schema) as worker:
+            assert (worker.healthy, proxy.lost) == (True, 1)
+
+
 async def test_a_worker_with_a_wrong_url_or_password_does_not_wait(own_database, app):
     url = own_database.start()
     admin = await asyncpg.connect(url)

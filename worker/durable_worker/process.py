@@ -1,6 +1,7 @@
 """One worker process, from its app's import to its last flush."""
 
 import asyncio
+import faulthandler
 import gc
 import logging
 from collections.abc import Callable
@@ -39,6 +40,7 @@ def run_until_stopped(
     worker: Worker, options: Options, on_ready: Callable[[], None] = lambda: None
 ) -> None:
     """Serve until SIGTERM or SIGINT. A second signal cuts the grace short."""
+    faulthandler.enable()  # A crash in native code would otherwise leave no word in the log.
     # Steps make many short-lived objects and few cycles, so the default collects far too often.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)

@@ -10,7 +10,7 @@ from durable.errors import ConfigurationError
 from durable.runtime.engine import DEFAULT_LEASE, DEFAULT_ONCE_CONNECTIONS, Engine
 from durable.runtime.hosting import Hosted
 from durable.runtime.operations.retention import AgesLike
-from durable.runtime.outages import wait_for_database
+from durable.runtime.outages import persist, wait_for_database
 from durable.runtime.service import Service
 from durable.steps.app import App
 from durable.steps.results import DurationLike
@@ -105,7 +105,7 @@ class Worker:
         settings, location = self.settings, self._location
         was_down = await wait_for_database(location)
         async with Client(location.url, app=self._app, schema=location.schema) as client:
-            if self._migrate and (applied := await client.migrate()):
+            if self._migrate and (applied := await persist(client.migrate)):
                 log.info("Applied migrations %s.", ", ".join(map(str, applied)))
             engine = Engine(
                 self._app,
