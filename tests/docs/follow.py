@@ -38,7 +38,7 @@ NOT_RUN = {
     "python3 -m venv": "It needs a package registry. `make installs` checks installing.",
     "make demo": "CI is `make test`, so it cannot run that. tests/cli runs the demo.",
     "export DURABLE_DATABASE_URL='postgresql://durable@db1": "It takes two servers: `make hosts`.",
-    "python -m tests.chaos": "It takes 11 minutes. tests/chaos has a short run of it.",
+    "python -m tests.chaos": "It takes minutes. tests/chaos has a short run of it.",
     "flowchart": "It is a diagram, which the page's viewer draws.",
 }
 

@@ -5,7 +5,7 @@ import argparse
 import uvloop
 
 from tests.benchmarks import harness, servers
-from tests.benchmarks.wide import calls, features, scale
+from tests.benchmarks.wide import calls, features, scale, statements
 from tests.benchmarks.wide.bench import SCENARIOS, Bench
 
 __all__ = ["calls", "features", "scale"]  # Importing them fills SCENARIOS.

@@ -63,12 +63,16 @@ async def millions(bench):
     async with Client(bench.db.url, app=shop.app, schema="small") as small:
         await small.migrate()
         await small.publish("backlog", shop.line("bench.add", 10))
-        for _ in range(7):
+        for _ in range(15):
             await small.start_many("backlog", range(10_000 - bench.db.value(QUEUED)))
             rounds.append([*await rate_and_memory("small"), *await rate_and_memory("durable")])
     few, _, many, memory = map(median, zip(*rounds, strict=True))
     say("Steps with 10,000 queued", f"{few:,.0f}/s")
     say("With a million parked and a million queued", f"{many:,.0f}/s, {memory:.0f} MB")
+    shares = sorted(large / small for small, _, large, _ in rounds)
+    say(
+        "Its share, round by round: least, median, most", ", ".join(f"{s:.0%}" for s in shares[::7])
+    )
 
 
 @scenario
