@@ -8,7 +8,7 @@ from tests.benchmarks import harness, servers
 from tests.benchmarks.wide import calls, features, scale, statements
 from tests.benchmarks.wide.bench import SCENARIOS, Bench
 
-__all__ = ["calls", "features", "scale"]  # Importing them fills SCENARIOS.
+__all__ = ["calls", "features", "scale", "statements"]  # Importing them fills SCENARIOS.
 
 
 async def run(scenario, db):

@@ -207,13 +207,13 @@ async def test_a_wait_whose_end_was_not_committed_is_reported_once(
     instance = await launch(chain(HEAR, DO))
     await until_waiting(instance)
     await db.execute(
-        "CREATE SEQUENCE refusals; CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql"
+        "CREATE SEQUENCE refused_commits; CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql"
         " SET search_path FROM CURRENT AS $$ BEGIN"
-        " IF nextval('refusals') = 1 THEN RAISE 'refused'; END IF; RETURN NEW; END $$;"
+        " IF nextval('refused_commits') = 1 THEN RAISE 'refused'; END IF; RETURN NEW; END $$;"
         "CREATE TRIGGER refuse BEFORE INSERT ON consumptions FOR EACH ROW EXECUTE FUNCTION refuse()"
     )
     await instance.signal("go")
-    await until(lambda: db.fetchval("SELECT is_called FROM refusals"))
+    await until(lambda: db.fetchval("SELECT is_called FROM refused_commits"))
     await take_back()
     await traces.ended("run flow")
     assert traces.tree() == sorted(under_start("wait hear", "step do", "run flow"))
