@@ -79,10 +79,8 @@ class Database:
         pool = self._pool or self._open_pool()
         conn = await pool.take()
         try:
-            try:
+            with self.explaining(conn):
                 rows = await conn.fetch(statement, *args)
-            except Exception as error:
-                self.explain(error, conn)
         except BaseException as error:
             await self._release(pool, conn, error)
             raise
@@ -181,19 +179,17 @@ class Database:
         except Exception as error:
             self.explain(error, conn)
 
-    def explain(self, error: BaseException, conn: AsyncpgConnection) -> NoReturn:
+    def explain(self, error: Exception, conn: AsyncpgConnection) -> NoReturn:
         """Raise an error again: the library's own, if it is about the connection or the schema."""
-        match error:
-            case asyncpg.UndefinedTableError() | asyncpg.InvalidSchemaNameError():
-                raise self.missing_schema() from None
-            case asyncpg.InsufficientPrivilegeError():
-                raise ConfigurationError(
-                    f"{self.location} refused: {error}. Grant this role the use of the schema "
-                    f'"{self.location.schema}" and its tables, and CREATE on the database to '
-                    "migrate."
-                ) from None
-            case Exception() if isinstance(error, CONNECTION_FAILURES) or is_closed(conn):
-                raise self._hosts.lost(error) from error
+        if isinstance(error, asyncpg.UndefinedTableError | asyncpg.InvalidSchemaNameError):
+            raise self.missing_schema() from None
+        if isinstance(error, asyncpg.InsufficientPrivilegeError):
+            raise ConfigurationError(
+                f"{self.location} refused: {error}. Grant this role the use of the schema "
+                f'"{self.location.schema}" and its tables, and CREATE on the database to migrate.'
+            ) from None
+        if isinstance(error, CONNECTION_FAILURES) or is_closed(conn):
+            raise self._hosts.lost(error) from error
         raise error
 
     def missing_schema(self) -> SchemaMismatch:
